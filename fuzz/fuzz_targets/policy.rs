@@ -45,7 +45,7 @@ fuzz_target!(|text: &str| {
     for tool in ["path", "command", "query"] {
         let keyed = format!(r#"{{"{tool}":{pattern}}}"#);
         for sent in [text, &keyed].into_iter().filter_map(|json| Document::parse(json).ok()) {
-            let _ = protection.check(sent.root(), true);
+            let _ = protection.check_call(tool, sent.root(), true);
             let verdict = policy.judge(tool, sent.root());
             assert_eq!(verdict.reason.is_empty(), verdict.action != Action::Deny);
             let Some(forwarded) = verdict.arguments.filter(|_| verdict.reason.is_empty()) else {

@@ -1,12 +1,15 @@
 //! Which arguments hold a path, a URL, a command or SQL, told by their keys.
 
 use std::cell::Cell;
+use std::path::Path;
 
 use crate::json::{Json, Kind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
     Path,
+    /// A path in some tools, and a branch or a person in others.
+    Place,
     Url,
     Command,
     Sql,
@@ -27,8 +30,10 @@ impl Subject {
         let ends_in_word =
             |word: &[u8]| stem.ends_with(word) && starts_word(key, word.len() + plural);
         match stem {
-            b"cwd" | b"root" | b"source" | b"destination" | b"workdir" | b"outdir" | b"infile"
-            | b"outfile" | b"src" | b"dest" | b"dst" => Some(Self::Path),
+            b"path" | b"cwd" | b"root" | b"source" | b"destination" | b"workdir" | b"outdir"
+            | b"infile" | b"outfile" | b"src" | b"dest" | b"dst" => Some(Self::Path),
+            b"target" | b"from" | b"to" | b"output" | b"out" | b"location" | b"link" | b"name"
+            | b"newname" => Some(Self::Place),
             b"command" | b"cmd" | b"argv" | b"script" | b"commandline" => Some(Self::Command),
             b"query" | b"querie" | b"sql" | b"statement" | b"sqlquery" => Some(Self::Sql),
             b"xpath" | b"jsonpath" | b"jmespath" => None,
@@ -48,7 +53,7 @@ impl Subject {
     /// What the subject is called, and the key of a rule that names its arguments.
     pub fn names(self) -> (&'static str, &'static str) {
         match self {
-            Self::Path => ("path", "path_keys"),
+            Self::Path | Self::Place => ("path", "path_keys"),
             Self::Url => ("URL", "url_keys"),
             Self::Command => ("command", "command_keys"),
             Self::Sql => ("SQL", "sql_keys"),
@@ -84,10 +89,17 @@ fn starts_word(key: &str, length: usize) -> bool {
     }
 }
 
-/// A value that holds text directly: a string, or a list of strings and lists.
+/// Whether the text of a [`Subject::Place`] is a path, and one that leads out of any folder.
+pub fn leads_out(text: &str) -> bool {
+    let climbs = || text.contains("..") && text.split(['/', '\\']).any(|name| name == "..");
+    (Path::new(text).has_root() || text.starts_with("~/") || climbs()) && !text.contains('\n')
+}
+
+/// A member that may hold text: a string, a list, or an object whose keys are paths.
 #[derive(Clone, Copy)]
 pub struct Member<'k, 'a> {
     pub key: &'k str,
+    pub subject: Option<Subject>,
     pub value: Json<'a>,
     /// The object that it is a member of.
     pub parent: Json<'a>,
@@ -95,35 +107,66 @@ pub struct Member<'k, 'a> {
     pub commands: &'k Cell<usize>,
 }
 
-/// Visits each member that is a string or a list, at any depth, until one fails.
-pub fn each_member<'a>(
-    parent: Json<'a>,
-    visit: &mut dyn FnMut(Member<'_, 'a>) -> Result<(), String>,
-) -> Result<(), String> {
-    let commands = &Cell::new(0);
-    for (key, value) in parent.entries() {
-        let kind = value.kind();
-        if matches!(kind, Kind::String | Kind::Array) {
-            visit(Member { key: &key.as_str().unwrap_or_default(), value, parent, commands })?;
-        }
-        if matches!(kind, Kind::Object | Kind::Array) {
-            each_member(value, visit)?;
+type Visit<'v, T> = &'v mut dyn FnMut(T) -> Result<(), String>;
+
+impl<'a> Member<'_, 'a> {
+    /// Visits the string, the object's keys, or each string in the list and in its lists.
+    pub fn each_text(self, visit: Visit<'_, Json<'a>>) -> Result<(), String> {
+        match self.value.kind() {
+            Kind::Object => self.value.entries().try_for_each(|(key, _)| visit(key)),
+            _ => each_string(self.value, visit),
         }
     }
-    parent.items().try_for_each(|item| each_member(item, visit))
+
+    pub fn has_text(self) -> bool {
+        self.each_text(&mut |_| Err(String::new())).is_err()
+    }
 }
 
-/// Visits the string, or each string in the list and in its lists, until one fails.
-pub fn each_string<'a>(
-    value: Json<'a>,
-    visit: &mut dyn FnMut(Json<'a>) -> Result<(), String>,
-) -> Result<(), String> {
+fn each_string<'a>(value: Json<'a>, visit: Visit<'_, Json<'a>>) -> Result<(), String> {
     if value.kind() == Kind::String {
         return visit(value);
     }
     value.items().try_for_each(|item| each_string(item, visit))
 }
 
-pub fn has_string(value: Json<'_>) -> bool {
-    value.kind() == Kind::String || value.items().any(has_string)
+/// Visits each [`Member`], at any depth, until one fails.
+pub fn each_member<'a>(
+    parent: Json<'a>,
+    visit: &mut dyn FnMut(Member<'_, 'a>) -> Result<(), String>,
+) -> Result<(), String> {
+    walk(parent, false, visit)
+}
+
+fn walk<'a>(
+    parent: Json<'a>,
+    is_file_map: bool,
+    visit: &mut dyn FnMut(Member<'_, 'a>) -> Result<(), String>,
+) -> Result<(), String> {
+    if parent.kind() != Kind::Object {
+        return parent.items().try_for_each(|item| walk(item, false, visit));
+    }
+    let is_file_name = |key: &str| key.contains(['/', '\\', '.']);
+    let commands = &Cell::new(0);
+    for (key, value) in parent.entries() {
+        let kind = value.kind();
+        if !matches!(kind, Kind::String | Kind::Array | Kind::Object) {
+            continue;
+        }
+        let key = &key.as_str().unwrap_or_default();
+        let subject = Subject::of(key);
+        // `files: {"src/a.rs": "its content"}`, but not `files: {include: […]}`.
+        let maps_files = kind == Kind::Object
+            && subject == Some(Subject::Path)
+            && key.ends_with(['s', 'S'])
+            && value.members().any(|(name, _)| is_file_name(&name));
+        let is_content = is_file_map && is_file_name(key);
+        if !is_content && (maps_files || kind != Kind::Object) {
+            visit(Member { key, subject, value, parent, commands })?;
+        }
+        if kind != Kind::String {
+            walk(value, maps_files, visit)?;
+        }
+    }
+    Ok(())
 }

@@ -223,6 +223,37 @@ fn paths_are_found_under_keys_of_any_style_and_depth() {
 }
 
 #[test]
+fn the_keys_of_a_map_of_files_are_paths_and_its_values_are_not() {
+    let trial = Trial::of_checks(PROJECT);
+    let denied = [
+        json!({"files": {"/etc/x": "a"}}),
+        json!({"path": "a", "files": {"b": {"content": ""}, "c/.env": {"content": ""}}}),
+        json!({"files": {"a": "1", "./a": "2"}}),
+        json!({"files": {"a.txt": "", "path": "../b"}}),
+    ];
+    trial.expect("deny", &denied);
+    let root = trial.0.path("work").display().to_string();
+    let sent = json!({"files": {"docs/path": "/etc/x", "Makefile": "../a"}});
+    assert_eq!(
+        trial.judge("t", sent)["arguments"],
+        json!({"files": {format!("{root}/docs/path"): "/etc/x", format!("{root}/Makefile"): "../a"}})
+    );
+    let kept = json!({"path": root, "files": {"include": ["*"]}, "routes": {"/api": "a"}});
+    assert_eq!(trial.judge("t", kept.clone())["arguments"], kept);
+}
+
+#[test]
+fn a_key_that_may_hold_a_path_is_judged_if_its_text_leads_out() {
+    let trial = Trial::of_checks(r#"paths: ["./src/**"]"#);
+    let beside = |(key, text): (&str, &str)| json!({"source": "src/a", key: text});
+    trial
+        .expect("deny", &[("target", "/etc/x"), ("to", "~/a"), ("new_name", "a/../b")].map(beside));
+    let others = [("target", "main..origin/dev"), ("to", "a@b.test"), ("output", "// a\nb")];
+    trial.expect("allow", &others.map(beside));
+    assert_eq!(trial.judge("t", beside(("to", "src/../src")))["arguments"]["to"], "src/../src");
+}
+
+#[test]
 fn a_relative_path_is_forwarded_as_the_absolute_one() {
     let trial = with_links(r#"paths: ["./**", "~/**"]"#);
     let (root, user) =

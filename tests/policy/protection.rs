@@ -29,10 +29,14 @@ impl Guarded {
     }
 
     fn denies(&self, arguments: Value, is_mutating: bool) -> bool {
+        self.denies_call("t", arguments, is_mutating)
+    }
+
+    fn denies_call(&self, tool: &str, arguments: Value, is_mutating: bool) -> bool {
         let text = arguments
             .to_string()
             .replace("ROOT", self.0.path("").to_str().unwrap().trim_end_matches('/'));
-        self.1.check(Document::parse(text).unwrap().root(), is_mutating).is_some()
+        self.1.check_call(tool, Document::parse(text).unwrap().root(), is_mutating).is_some()
     }
 
     #[track_caller]
@@ -85,8 +89,8 @@ fn the_home_and_the_state_are_closed_by_any_route() {
     );
     guarded.expect(false, true, "content", &["ROOT/user/guardian"]);
     guarded.expect(false, true, "url", &["https://example.test/../../../state"]);
-    guarded.expect(true, true, "source", &["ROOT/user"]);
-    guarded.expect(false, false, "source", &["ROOT/user"]);
+    let copy = json!({"source": "ROOT/user", "destination": "a"});
+    assert!(guarded.denies(copy.clone(), true) && !guarded.denies(copy, false));
 }
 
 #[test]
@@ -96,8 +100,57 @@ fn active_files_can_be_read_but_not_changed() {
     guarded.expect(true, true, "destination", &routes);
     guarded.expect(false, false, "path", &routes);
     guarded.expect(false, true, "path", &["conf", "conf/policy.yml.bak", "policy.yml"]);
-    guarded.expect(true, true, "source", &["conf"]);
-    guarded.expect(false, true, "source", &["", "conf/other"]);
+}
+
+#[test]
+fn the_names_of_tool_and_key_tell_what_happens_to_a_path() {
+    let guarded = Guarded::new();
+    let policy = "conf/policy.yml";
+    for (tool, arguments, denied) in [
+        ("copy_file", json!({"source": policy, "destination": "a"}), false),
+        ("copy_file", json!({"source": "ROOT/work", "destination": "../a"}), false),
+        ("copy_file", json!({"source": "a", "destination": policy}), true),
+        ("copy_file", json!({"source": "a", "target": "ROOT/state/a"}), true),
+        ("git_add", json!({"repo_path": ".", "files": [policy]}), false),
+        ("git_log", json!({"path": policy}), false),
+        ("git_checkout", json!({"files": [policy]}), true),
+        ("edit", json!({"source_file": policy}), true),
+        ("move_file", json!({"source": "conf", "destination": "a"}), true),
+        ("move_file", json!({"source": "conf/other", "destination": "ROOT"}), false),
+        ("move_file", json!({"source": "", "destination": "a"}), false),
+        ("rename", json!({"oldPath": "ROOT/user", "newPath": "a"}), true),
+        ("deleteDirectory", json!({"path": "ROOT/user"}), true),
+        ("rm", json!({"path": "/"}), true),
+        ("delete_files", json!({"cwd": "ROOT", "paths": ["a"]}), false),
+        ("delete_branch", json!({"path": "."}), false),
+        ("create_directory", json!({"path": "ROOT/user"}), false),
+        ("write_files", json!({"files": {policy: "a"}}), true),
+        ("write_files", json!({"files": {"docs/path": "ROOT/state"}}), false),
+        ("run", json!({"command": "rm policy.yml", "cwd": "conf"}), true),
+        ("run", json!({"command": "rm conf/policy.yml", "cwd": "../other"}), false),
+    ] {
+        assert_eq!(
+            guarded.denies_call(tool, arguments.clone(), true),
+            denied,
+            "{tool} {arguments}"
+        );
+    }
+}
+
+#[test]
+fn cargo_runs_an_operator_command_only_in_our_crate() {
+    let guarded = Guarded::new();
+    guarded.0.write("work/ours/Cargo.toml", include_str!("../../Cargo.toml"));
+    guarded.0.write("work/Cargo.toml", "[package]\nname = \"shop\"");
+    let denied = [
+        "cd ours && cargo run -- trust",
+        "cd ours/src; cargo +stable r --release resume",
+        "cargo run --bin mcp-guardian -- --profile a trust",
+    ];
+    guarded.expect(true, true, "command", &denied);
+    let allowed =
+        ["cargo run -- serve", "cd ours && cargo run -- view", "cd ours && cargo test trust"];
+    guarded.expect(false, true, "command", &allowed);
 }
 
 #[test]
@@ -139,6 +192,11 @@ fn commands_cannot_act_as_the_operator() {
             "curl -o conf/policy.yml u",
             "$(which mcp-guardian) resume",
             "mcp-guardian {resume,}",
+            "rm -rf ROOT/user",
+            "sudo rm -r ..",
+            "mv ../user /a",
+            "cd ..; rm -r work",
+            "echo a > $MCP_GUARDIAN_HOME/config.json",
         ],
     );
     guarded.expect(
@@ -164,6 +222,14 @@ fn commands_cannot_act_as_the_operator() {
             "grep -rn '$MCP_GUARDIAN_HOME' docs",
             "MCP_GUARDIAN_HOME=$(mktemp -d); cargo test; rm -r $MCP_GUARDIAN_HOME",
             "mcp-guardian approve --help",
+            "echo $MCP_GUARDIAN_HOME",
+            "[ -n \"$MCP_GUARDIAN_HOME\" ] && printf '%s' \"${MCP_GUARDIAN_HOME}/keys\"",
+            "export MCP_GUARDIAN_HOME=ROOT/user/guardian",
+            "git add conf/policy.yml && git commit -m 'ROOT/state is closed'",
+            "rm -rf target ../user/cache \"$DIR/\" ''",
+            "mv a ..; mv -t . a",
+            "git rm -r --cached .",
+            "cd .. && ls | xargs -I{} rm -r {}/",
         ],
     );
     assert!(guarded.denies(json!({"command": "mcp-guardian", "args": ["approve", "a"]}), false));

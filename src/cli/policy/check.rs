@@ -87,7 +87,7 @@ impl DryRun {
         let is_mutating = classify(None, tool, arguments) == Mutation::Mutating;
         let refusal = [arguments, forwarded]
             .into_iter()
-            .find_map(|arguments| self.protection.check(arguments, is_mutating));
+            .find_map(|arguments| self.protection.check_call(tool, arguments, is_mutating));
         Ok(match refusal {
             Some(reason) => Verdict {
                 action: Action::Deny,

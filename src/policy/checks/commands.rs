@@ -33,7 +33,7 @@ struct Allowance {
 
 /// The shell texts that an argument may stand for, together with the `args` and `stdin` beside it.
 pub fn command_texts(member: Member<'_, '_>) -> Result<Vec<String>, String> {
-    let Member { key, value, parent, commands } = member;
+    let Member { key, value, parent, commands, .. } = member;
     if commands.replace(commands.get() + 1) >= MAX_COMMAND_KEYS {
         return Err(format!(
             "One object holds more than {MAX_COMMAND_KEYS} commands. Send fewer in one call."

@@ -14,10 +14,10 @@ use self::commands::{CommandCheck, command_texts, is_args_key};
 use self::hosts::HostCheck;
 use self::paths::{PathCheck, is_url};
 use self::spelling::Spellings;
-use super::keys::{Member, Subject, each_member, each_string, has_string, same_key};
+use super::keys::{Member, Subject, each_member, leads_out, same_key};
 use super::location::after_file_scheme;
 use crate::base::text::{shorten, visible};
-use crate::json::{Document, Edits, Json, quote, write_canonical};
+use crate::json::{Document, Edits, Json, Kind, quote, write_canonical};
 use crate::schema::{self, Schema};
 use crate::syntax::sql::Dialect;
 
@@ -78,20 +78,22 @@ impl Checks {
         let mut edits = Edits::new(arguments);
         // A bit for each check that has found something to look at.
         let mut served = 0_u8;
-        let (mut has_unread_text, mut has_args) = (false, false);
+        let (mut has_unread_text, mut has_args, mut has_renamed_keys) = (false, false, false);
         each_member(arguments, &mut |member| {
-            if !has_string(member.value) {
+            if !member.has_text() {
                 return Ok(());
             }
-            let subject = Subject::of(member.key);
             let mut is_read = false;
             for (bit, check) in self.of_text.iter().enumerate() {
-                if check.reads(member, subject) {
+                if check.reads(member) {
                     self.check_member(&check.test, member, &mut edits)?;
                     served |= 1 << bit;
                     is_read = true;
+                } else if member.subject == Some(Subject::Place) {
+                    check.check_place(member)?;
                 }
             }
+            has_renamed_keys |= is_read && member.value.kind() == Kind::Object;
             *(if is_args_key(member.key) { &mut has_args } else { &mut has_unread_text }) |=
                 !is_read;
             Ok(())
@@ -109,7 +111,11 @@ impl Checks {
                  otherwise ask the user to name the argument under `{setting}` in the policy."
             ));
         }
-        Ok((!edits.is_empty()).then(|| edits.apply()))
+        let changed = (!edits.is_empty()).then(|| edits.apply());
+        if let Some(changed) = changed.as_ref().filter(|_| has_renamed_keys) {
+            reread(changed)?;
+        }
+        Ok(changed)
     }
 
     fn check_member<'a>(
@@ -121,7 +127,7 @@ impl Checks {
         if let Test::Command(commands) = test {
             return command_texts(member)?.iter().try_for_each(|text| commands.check(text));
         }
-        each_string(member.value, &mut |value| {
+        member.each_text(&mut |value| {
             let text = value.as_str().unwrap_or_default();
             match (test, self.hosts()) {
                 // A `source` may be a file or a URL.
@@ -184,13 +190,21 @@ impl Checks {
 }
 
 impl TextCheck {
-    fn reads(&self, member: Member<'_, '_>, subject: Option<Subject>) -> bool {
+    fn check_place(&self, member: Member<'_, '_>) -> Result<(), String> {
+        let (None, Test::Path(paths)) = (&self.keys, &self.test) else { return Ok(()) };
+        member.each_text(&mut |value| match value.text() {
+            text if leads_out(&text) => paths.check(&text).map(drop),
+            _ => Ok(()),
+        })
+    }
+
+    fn reads(&self, member: Member<'_, '_>) -> bool {
         let is_file_url =
             || member.value.as_str().is_some_and(|text| after_file_scheme(&text).is_some());
         match (&self.keys, self.test.subject()) {
             (Some(keys), _) => keys.iter().any(|listed| same_key(listed, member.key)),
-            (None, Subject::Path) if subject == Some(Subject::Url) => is_file_url(),
-            (None, own) => subject == Some(own),
+            (None, Subject::Path) if member.subject == Some(Subject::Url) => is_file_url(),
+            (None, own) => member.subject == Some(own),
         }
     }
 }

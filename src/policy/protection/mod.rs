@@ -1,13 +1,13 @@
 //! Keeps an agent away from the guardian's own files and operator commands, policy or not.
 
 mod script;
+mod usage;
 
-use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
-use super::checks::commands::command_texts;
+use self::usage::Use;
 use super::checks::shown;
-use super::keys::{Subject, each_member, each_string};
+use super::keys::{Subject, each_member, leads_out};
 use super::location::{self, MAX_PATH_BYTES, ProcessLinks};
 use super::pattern::below;
 use crate::approval::Store;
@@ -15,6 +15,7 @@ use crate::base::Sort;
 use crate::config::Home;
 use crate::json::Json;
 use crate::syntax::shell::program_name;
+use crate::sys::paths::is_free_of_links;
 
 const PROGRAM: &str = "mcp-guardian";
 
@@ -27,17 +28,18 @@ pub struct SelfProtection {
     /// The server's working directory, then other places where it may start a relative path.
     bases: Vec<PathBuf>,
     user_home: Option<PathBuf>,
-    /// Our names as a program, and the last names of the directories and files.
+    /// A command that holds none of these cannot plainly concern us.
     telltales: Vec<String>,
     programs: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Use {
-    Read,
-    Change,
-    /// A directory goes elsewhere with all that is in it.
-    Move,
+/// Absolute, with nothing in it that servers read in different ways. Most paths are.
+fn is_plain(text: &str) -> bool {
+    let is_odd =
+        |pair: &[u8]| (pair[1] == b'\\') | ((pair[0] == b'/') & matches!(pair[1], b'/' | b'.'));
+    text.starts_with('/')
+        && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+        && !text.as_bytes().windows(2).fold(false, |any, pair| any | is_odd(pair))
 }
 
 fn spellings<'p>(paths: impl IntoIterator<Item = &'p Path>) -> Vec<PathBuf> {
@@ -84,7 +86,7 @@ impl SelfProtection {
         Self {
             home: home.path().to_owned(),
             approvals: Store::new(home),
-            telltales: telltales.chain(["MCP_GUARDIAN_HOME".to_owned()]).collect(),
+            telltales: telltales.chain(script::TELLTALES.map(String::from)).collect(),
             programs,
             directories,
             files,
@@ -107,45 +109,38 @@ impl SelfProtection {
         self
     }
 
-    /// The reason to deny the call, if there is one.
     pub fn check(&self, arguments: Json<'_>, is_mutating: bool) -> Option<String> {
-        let pending = LazyCell::new(|| self.approvals.pending_ids().unwrap_or_default());
+        self.check_call("", arguments, is_mutating)
+    }
+
+    /// The reason to deny the call, if there is one.
+    pub fn check_call(&self, tool: &str, arguments: Json<'_>, is_mutating: bool) -> Option<String> {
         let outcome = each_member(arguments, &mut |member| {
-            let subject = Subject::of(member.key);
-            let usage = match is_mutating {
-                true if member
-                    .key
-                    .get(..6)
-                    .is_some_and(|start| start.eq_ignore_ascii_case("source")) =>
-                {
-                    Use::Move
-                }
-                true => Use::Change,
-                false => Use::Read,
+            let is_path: fn(&str) -> bool = match member.subject {
+                Some(Subject::Path) => |_| true,
+                Some(Subject::Place) => leads_out,
+                Some(Subject::Url) => |url| location::after_file_scheme(url.trim_start()).is_some(),
+                Some(Subject::Command) => return self.check_commands(member),
+                Some(Subject::Sql) | None => return Ok(()),
             };
-            match subject {
-                Some(Subject::Path | Subject::Url) => each_string(member.value, &mut |value| {
-                    let text = value.as_str().unwrap_or_default();
-                    if subject == Some(Subject::Url)
-                        && location::after_file_scheme(text.trim_start()).is_none()
-                    {
-                        return Ok(());
-                    }
-                    self.check_path(&text, usage)?;
-                    location::tidied(&text).map_or(Ok(()), |tidied| self.check_path(&tidied, usage))
-                }),
-                Some(Subject::Command) => command_texts(member)?.iter().try_for_each(|text| {
-                    let unquoted = text.replace("\\\n", "").replace(['\'', '"', '\\'], "");
-                    // However a command reaches us, it has to name what it approves.
-                    if unquoted.contains("apr_") && pending.iter().any(|id| unquoted.contains(id)) {
-                        return Err("The command names an approval that waits for the user, and no tool may decide it. Ask the user to.".into());
-                    }
-                    self.check_script(text, &unquoted)
-                }),
-                Some(Subject::Sql) | None => Ok(()),
-            }
+            member.each_text(&mut |value| match value.text() {
+                text if !is_path(&text) => Ok(()),
+                text if !is_mutating => self.check_text(&text, Use::Read),
+                // Most paths may even be removed, which spares a look at the names.
+                text => self
+                    .check_text(&text, Use::Remove)
+                    .or_else(|_| self.check_text(&text, Use::by_tool(tool, member))),
+            })
         });
         outcome.err()
+    }
+
+    fn check_text(&self, text: &str, usage: Use) -> Result<(), String> {
+        if is_plain(text) && is_free_of_links(Path::new(text)) {
+            return self.check_place(Path::new(text), usage, text);
+        }
+        self.check_path(text, usage)?;
+        location::tidied(text).map_or(Ok(()), |tidied| self.check_path(&tidied, usage))
     }
 
     fn check_path(&self, text: &str, usage: Use) -> Result<(), String> {
@@ -154,13 +149,8 @@ impl SelfProtection {
             let Some((start, rest)) = text.trim_start_matches("file://").split_once('/') else {
                 return Ok(());
             };
-            return self.check_path(
-                &format!(
-                    "{}/{rest}",
-                    if start.starts_with('~') && self.user_home.is_some() { "~" } else { "" }
-                ),
-                usage,
-            );
+            let home = if start.starts_with('~') && self.user_home.is_some() { "~" } else { "" };
+            return self.check_path(&format!("{home}/{rest}"), usage);
         };
         for base in self.bases.iter().take(if path.is_absolute() { 1 } else { usize::MAX }) {
             let normal = location::normalize(&path, base);
@@ -179,21 +169,13 @@ impl SelfProtection {
     }
 
     fn check_place(&self, place: &Path, usage: Use, text: &str) -> Result<(), String> {
-        let holds =
-            |path: &PathBuf| usage == Use::Move && !text.is_empty() && below(path, place).is_some();
-        let is_work_place = || self.bases.iter().any(|base| below(base, place).is_some());
-        let cause = if self
-            .directories
-            .iter()
-            .any(|directory| below(place, directory).is_some() || holds(directory))
-        {
+        let takes_content = matches!(usage, Use::Copy | Use::Remove) && !text.is_empty();
+        let reaches = |guarded: &PathBuf| {
+            below(place, guarded).is_some() || (takes_content && below(guarded, place).is_some())
+        };
+        let cause = if self.directories.iter().any(reaches) {
             "reaches the guardian's own files, which are closed to tools"
-        } else if usage >= Use::Change
-            && self
-                .files
-                .iter()
-                .any(|file| below(place, file).is_some() || (holds(file) && !is_work_place()))
-        {
+        } else if matches!(usage, Use::Change | Use::Remove) && self.files.iter().any(reaches) {
             "reaches a file that configures the guardian, which tools may not change"
         } else {
             return Ok(());

@@ -2,38 +2,26 @@
 
 use std::path::PathBuf;
 
-use super::{PROGRAM, SelfProtection, Use};
+use super::usage::{FILE_COPIERS, Use, uses};
+use super::{PROGRAM, SelfProtection};
+use crate::base::files::read_limited;
 use crate::base::text::prefix;
+use crate::policy::checks::commands::command_texts;
 use crate::policy::checks::phrase::Phrase;
+use crate::policy::keys::Member;
+use crate::policy::location;
 use crate::syntax::shell::{self, Command, program_name};
 
+/// Besides our own names. `rm` and `mv` can reach us through a folder above.
+pub const TELLTALES: [&str; 4] = ["MCP_GUARDIAN_HOME", "rm ", "mv ", "cargo "];
 /// `serve` is here because it prints a link that signs the operator in.
-const OPERATOR_COMMANDS: &[&str] = &[
-    "approve",
-    "approvals",
-    "deny",
-    "trust",
-    "halt",
-    "resume",
-    "bump",
-    "constraints",
-    "wrap",
-    "unwrap",
-    "login",
-    "--login",
-    "logout",
-    "serve",
-];
-const FILE_CHANGERS: &[&str] =
-    &["rm", "mv", "tee", "truncate", "unlink", "shred", "chmod", "patch", "dd"];
-/// These change only their last operand.
-const FILE_COPIERS: &[&str] = &["cp", "ln", "install", "rsync"];
-
+const OPERATOR_COMMANDS: &str = "approve approvals deny trust halt resume bump constraints wrap \
+    unwrap login --login logout serve";
 /// For a directory that `cd` or `cp` names, since each other word is joined to it.
 const MAX_ENTERED_BYTES: usize = 256;
+const MAX_MANIFEST_BYTES: u64 = 64 << 10;
 
 /// What the earlier commands of a text have changed.
-#[derive(Default)]
 struct Script {
     /// Where `cd` has led.
     entered: PathBuf,
@@ -43,22 +31,40 @@ struct Script {
     has_own_home: bool,
 }
 
-/// Which of the words is what `grep` looks for, and so is no file.
-fn search_pattern(program: &str, words: &[String]) -> Option<usize> {
-    let may_give_pattern = |word: &String| match word.strip_prefix("--") {
-        Some(name) => name.starts_with("fil") || name.starts_with("reg"),
-        None => word.starts_with('-') && word.contains(['e', 'f']),
+/// The operator command that our program would run with these words.
+fn operator_command(words: &[String]) -> Option<&'static str> {
+    let is_run = |name: &&str| {
+        words.iter().any(|word| word == name)
+            && Phrase::new(&format!("* {name}")).is_some_and(|phrase| phrase.matches_words(words))
     };
-    let operand = (1..words.len()).find(|&at| !words[at].starts_with('-'));
-    operand.filter(|_| matches!(program, "grep" | "rg") && !words.iter().any(may_give_pattern))
+    let asks_for_help = matches!(words, [_, _, flag] if flag == "--help");
+    OPERATOR_COMMANDS.split(' ').find(is_run).filter(|_| !asks_for_help)
+}
+
+fn for_the_user(name: &str) -> String {
+    format!("`{PROGRAM} {name}` is for the user, and no tool may run it. Ask the user to run it.")
 }
 
 impl SelfProtection {
-    pub(super) fn check_script(&self, text: &str, unquoted: &str) -> Result<(), String> {
+    pub(super) fn check_commands(&self, member: Member<'_, '_>) -> Result<(), String> {
+        let cwd = member.parent.get_str("cwd").filter(|cwd| cwd.len() <= MAX_ENTERED_BYTES);
+        command_texts(member)?.iter().try_for_each(|text| {
+            let entered = PathBuf::from(cwd.as_deref().unwrap_or_default());
+            self.check_script(text, Script { entered, has_left_start: true, has_own_home: false })
+        })
+    }
+
+    fn check_script(&self, text: &str, mut script: Script) -> Result<(), String> {
+        let unquoted = text.replace("\\\n", "").replace(['\'', '"', '\\'], "");
+        // However a command reaches us, it has to name what it approves.
+        let pending = || self.approvals.pending_ids().unwrap_or_default();
+        if unquoted.contains("apr_") && pending().iter().any(|id| unquoted.contains(id)) {
+            return Err("The command names an approval that waits for the user, and no tool may decide it. Ask the user to.".into());
+        }
         if !text.contains("$'") && !self.telltales.iter().any(|name| unquoted.contains(name)) {
             return Ok(());
         }
-        let (mut outcome, mut script) = (Ok(()), Script::default());
+        let mut outcome = Ok(());
         let reading = shell::each_pipeline(text, &mut |pipeline| {
             if outcome.is_ok() {
                 outcome = pipeline
@@ -87,33 +93,23 @@ impl SelfProtection {
         let program = words.first().map_or("", |word| program_name(word));
         // We run whatever follows `--`.
         words.split(|word| word == "--").try_for_each(|words| self.check_operator(words))?;
-        let edits_in_place = matches!(program, "sed" | "perl")
-            && words.iter().any(|word| {
-                word.starts_with("--in-place")
-                    || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
-            });
-        let is_restored = program == "git"
-            && words
-                .get(1)
-                .is_some_and(|verb| matches!(&**verb, "checkout" | "restore" | "rm" | "mv"));
-        let copies = program == "mv" || FILE_COPIERS.contains(&program);
-        let pattern = search_pattern(program, words);
-        for (at, word) in words.iter().enumerate().skip(1).filter(|(at, _)| Some(*at) != pattern) {
+        if program == "cargo" {
+            self.check_cargo(words, script)?;
+        }
+        for (word, usage) in uses(program, words) {
+            self.check_word(word, script, usage)?;
+        }
+        if let [_, sources @ .., target] = words
+            && (program == "mv" || FILE_COPIERS.contains(&program))
+            && target.len() <= MAX_ENTERED_BYTES
+        {
             // `cp a/b c` may mean `cp a/b c/b`.
-            if let (true, Some(target)) =
-                (copies, words[at + 1..].last().filter(|target| target.len() <= MAX_ENTERED_BYTES))
-            {
-                self.check_word(&format!("{target}/{}", program_name(word)), script, Use::Change)?;
-            }
-            let changes = edits_in_place
-                || is_restored
-                || (matches!(program, "curl" | "wget")
-                    && matches!(&*words[at - 1], "-o" | "-O" | "--output"))
-                || FILE_CHANGERS.contains(&program)
-                || (FILE_COPIERS.contains(&program) && at + 1 == words.len());
-            // Elsewhere a bare name is more often a word than a file, as in `grep mcp-guardian`.
-            if changes || word.contains(['/', '$']) {
-                self.check_word(word, script, if changes { Use::Change } else { Use::Read })?;
+            for source in sources {
+                self.check_word(
+                    &format!("{target}/{}", program_name(source)),
+                    script,
+                    Use::Change,
+                )?;
             }
         }
         command.reads.iter().try_for_each(|word| self.check_word(word, script, Use::Read))?;
@@ -145,23 +141,33 @@ impl SelfProtection {
         let is_ours = |word: &String| {
             word == "$(…)" || self.programs.iter().any(|name| name == program_name(word))
         };
-        if !words.first().is_some_and(is_ours) || matches!(words, [_, _, flag] if flag == "--help")
-        {
+        let name = words.first().filter(|word| is_ours(word)).and_then(|_| operator_command(words));
+        name.map_or(Ok(()), |name| Err(for_the_user(name)))
+    }
+
+    /// `cargo run -- serve` is ordinary work, unless the crate is this program.
+    fn check_cargo(&self, words: &[String], script: &Script) -> Result<(), String> {
+        let Some(run) = words.iter().take(4).position(|word| word == "run" || word == "r") else {
             return Ok(());
-        }
-        let is_run = |name: &&&str| {
-            words.iter().any(|word| word.starts_with(**name))
-                && Phrase::new(&format!("* {name}"))
-                    .is_some_and(|phrase| phrase.matches_words(words))
         };
-        OPERATOR_COMMANDS.iter().find(is_run).map_or(Ok(()), |name| {
-            Err(format!("`{PROGRAM} {name}` is for the user, and no tool may run it. Ask the user to run it."))
-        })
+        let start = words.iter().position(|word| word == "--").unwrap_or(run);
+        let Some(name) = operator_command(&words[start..]) else { return Ok(()) };
+        let entered = script.entered.to_string_lossy();
+        let entered = location::expand(&entered, self.user_home.as_deref()).unwrap_or_default();
+        let folder = location::normalize(&entered, &self.bases[0]);
+        let manifest = folder.ancestors().map(|it| it.join("Cargo.toml")).find(|it| it.is_file());
+        let manifest = manifest.and_then(|file| read_limited(&file, MAX_MANIFEST_BYTES).ok());
+        let is_ours = String::from_utf8_lossy(&manifest.unwrap_or_default())
+            .contains(&format!("name = \"{PROGRAM}\""))
+            || words[..start].iter().any(|word| word.contains(PROGRAM));
+        if is_ours { Err(for_the_user(name)) } else { Ok(()) }
     }
 
     fn check_word(&self, word: &str, script: &Script, usage: Use) -> Result<(), String> {
         let word = self.spell_out(word, script);
-        if !script.entered.as_os_str().is_empty() && !word.starts_with(['/', '~']) {
+        if word.is_empty() {
+            return Ok(());
+        } else if !script.entered.as_os_str().is_empty() && !word.starts_with(['/', '~']) {
             self.check_path(&script.entered.join(&word).to_string_lossy(), usage)?;
             if script.has_left_start {
                 return Ok(());
@@ -171,16 +177,15 @@ impl SelfProtection {
     }
 
     fn spell_out(&self, word: &str, script: &Script) -> String {
-        let word = word
-            .split_once('=')
-            .map_or(word, |(_, value)| value)
-            .trim_start_matches('@')
-            .replace(['{', '}'], "");
-        word.replacen(
-            "$MCP_GUARDIAN_HOME",
-            &self.home.to_string_lossy(),
-            usize::from(!script.has_own_home),
-        )
-        .replacen("$HOME", "~", 1)
+        let word = word.split_once('=').map_or(word, |(_, value)| value).trim_start_matches('@');
+        let after = |name: &str| {
+            let rest = word.strip_prefix('$')?;
+            rest.strip_prefix(name).or_else(|| rest.strip_prefix(&format!("{{{name}}}")))
+        };
+        match (after("MCP_GUARDIAN_HOME").filter(|_| !script.has_own_home), after("HOME")) {
+            (Some(rest), _) => format!("{}{rest}", self.home.display()),
+            (_, Some(rest)) => format!("~{rest}"),
+            _ => word.to_owned(),
+        }
     }
 }
