@@ -21,7 +21,7 @@ use crate::base::{Context, Result};
 use crate::config::{GatewaySettings, Home};
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::quote;
-use crate::protocol::{ErrorCode, error_reply};
+use crate::protocol::ErrorCode;
 
 const AGENT_KEY_NEEDED: &str =
     "this needs `Authorization: Bearer` with the line in keys/gateway.key of the guardian's home";
@@ -87,21 +87,16 @@ impl Gateway {
         if status == 401 {
             exchange.add_field("WWW-Authenticate", "Bearer");
         }
-        exchange.respond(Response::json(
-            status,
-            match segments[..] {
-                ["mcp", _] => {
-                    error_reply(None, ErrorCode::InvalidRequest, &format!("mcp-guardian: {reason}"))
-                }
-                _ => format!(r#"{{"error":{}}}"#, quote(&reason)),
-            },
-        ));
+        exchange.respond(match segments[..] {
+            ["mcp", _] => mcp::refusal(status, None, ErrorCode::InvalidRequest, &reason),
+            _ => Response::json(status, format!(r#"{{"error":{}}}"#, quote(&reason))),
+        });
     }
 
     fn route(&self, exchange: &mut Exchange<'_>, segments: &[&str]) -> Handled {
         let head = exchange.head();
         self.origins.check(head).map_err(|reason| Rejection::new(403, reason))?;
-        let key = bearer(head).to_owned();
+        let key = head.bearer().to_owned();
         let is_operator = || self.keys.is_operator(&key, unix_ms());
         let response = match (head.method.as_str(), segments) {
             (_, ["mcp", server]) => return self.serve_agent(exchange, server, &key),
@@ -163,14 +158,6 @@ impl Gateway {
                 )
             })?;
         endpoint.serve(exchange)
-    }
-}
-
-fn bearer(head: &Head) -> &str {
-    let field = head.field("authorization").unwrap_or_default();
-    match field.split_once(' ') {
-        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => key.trim_start(),
-        _ => "",
     }
 }
 

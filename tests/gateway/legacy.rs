@@ -1,5 +1,8 @@
 //! Sessions that `initialize` opens.
 
+use std::io::Write;
+use std::net::{Shutdown, TcpStream};
+
 use super::*;
 
 #[test]
@@ -138,10 +141,21 @@ fn the_core_judges_batches_and_malformed_calls() {
     }
     let oversized = session.post(call(4, "read_file", &"x".repeat(5000)));
     assert_eq!(oversized.status(), 413);
-    assert_contains(oversized.text(), "maxMessageBytes");
+    let answer = oversized.json();
+    assert_eq!(answer["id"], 4);
+    assert_contains(&answer["error"]["message"], "maxMessageBytes");
+    let chunked = [("Mcp-Session-Id", &*session.id), ("Transfer-Encoding", "chunked")];
+    let modern = [("MCP-Protocol-Version", "2026-07-28")];
+    for fields in [&chunked[..], &modern, &[]] {
+        let body = call(5, "write_file", &"x".repeat(500_000));
+        assert_eq!(gateway.as_agent("POST /mcp/files", fields, body).status(), 413);
+    }
     let gates: Vec<Value> =
         gateway.scratch.calls().iter().map(|call| call["gate"].clone()).collect();
-    assert_eq!(json!(gates), json!([null, "budget", "protocol", "protocol"]));
+    assert_eq!(
+        json!(gates),
+        json!([null, "budget", "protocol", "protocol", "protocol", "protocol", "protocol"])
+    );
 }
 
 #[test]
@@ -208,7 +222,7 @@ fn a_server_that_has_stopped_reading_still_times_out() {
 }
 
 #[test]
-fn so_does_the_small_request_that_fills_its_pipe() {
+fn a_full_pipe_holds_up_no_post_and_the_backlog_is_bounded() {
     let config = json!({"defaults": {"timeout": 600}, "mcp": {"servers": {"deaf": {
         "command": "sh",
         "args": ["-c", r#"read _; echo '{"jsonrpc":"2.0","id":0,"result":{}}'; exec sleep 60"#],
@@ -216,14 +230,47 @@ fn so_does_the_small_request_that_fills_its_pipe() {
     let gateway = Gateway::start(Scratch::new(), config, &[]);
     let session = gateway.session("deaf");
     let page = json!({"padding": "x".repeat(3000)});
-    for _ in 0..13 {
-        session.post(json!({"jsonrpc": "2.0", "method": "notifications/filler", "params": page}));
-    }
-    for id in 1..6 {
+    let notify = |params: &Value| {
+        session.post(json!({"jsonrpc": "2.0", "method": "notifications/filler", "params": params}))
+    };
+    (0..40).for_each(|_| assert_eq!(notify(&page).status(), 202));
+    for id in 1..3 {
         let answer = session.post(request(id, "ping", page.clone())).json();
         assert_contains(&answer["error"]["message"], "timeout");
     }
+    let large = json!({"padding": "x".repeat(1 << 20)});
+    let refusal = (0..20).map(|_| notify(&large)).find(|reply| reply.status() != 202).unwrap();
+    assert_eq!(refusal.status(), 503);
+    assert_contains(refusal.text(), "not reading");
     assert_eq!(session.send("DELETE", "").status(), 200);
+}
+
+#[test]
+fn a_client_that_closes_its_sending_side_gets_its_answer() {
+    let remote = Remote::start();
+    let gateway = Gateway::serving(json!({"far": remote.config}));
+    let session = gateway.session("far");
+    for sign_of_life in ["HTTP/1.1 100 Continue", ":"] {
+        let body = call(1, "echo", "patience").to_string();
+        let mut stream = TcpStream::connect(&gateway.origin["http://".len()..]).unwrap();
+        let (key, id, length) = (gateway.key("gateway"), &session.id, body.len());
+        let request = format!(
+            "POST /mcp/far HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n\
+             Accept: */*, text/event-stream\r\nMcp-Session-Id: {id}\r\n\
+             Content-Length: {length}\r\n\r\n{body}"
+        );
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut asked = remote.next();
+        let mut lines = BufReader::new(&stream).lines().map(Result::unwrap);
+        if sign_of_life == ":" {
+            say(&mut asked, json!({"method": "notifications/message", "params": {"data": 1}}));
+            lines.next();
+        }
+        stream.shutdown(Shutdown::Write).unwrap();
+        assert!(lines.any(|line| line == sign_of_life));
+        echo(asked);
+        assert!(lines.any(|line| line.contains("patience")));
+    }
 }
 
 #[test]

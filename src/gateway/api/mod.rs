@@ -69,7 +69,8 @@ fn validate_policy(body: &Document<'_>) -> Answer {
 }
 
 fn read_json(exchange: &mut Exchange<'_>) -> Result<Document<'static>, Rejection> {
-    let text = String::from_utf8(without_bom(&exchange.read_body(MAX_BODY_BYTES)?).to_vec());
+    let body = exchange.read_body(MAX_BODY_BYTES, &mut |_| {})?;
+    let text = String::from_utf8(without_bom(&body).to_vec());
     let text = text.map_err(|_| Rejection::new(400, "the body is not UTF-8"))?;
     Document::parse(text).map_err(|error| Rejection::new(400, error))
 }

@@ -9,16 +9,13 @@ use crate::base::crypto::random_hex;
 use crate::base::text::shorten;
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::Document;
-use crate::protocol::{self, ErrorCode, Remains, Skimmer, header};
+use crate::protocol::{self, Remains, Skimmer, header};
 
 pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
     let minted = random_hex::<16>()?;
-    let session = match endpoint.find_or_start(SessionName::Minted(minted.clone())) {
-        Ok(session) => session,
-        Err(it) => return post.refuse(exchange, it.status, ErrorCode::Internal, &it.reason),
-    };
+    let session = endpoint.find_or_start(SessionName::Minted(minted.clone()))?;
     let mailbox = session.mailroom.open(Takes::Nothing);
-    session.send(post.bytes, mailbox.number);
+    session.send(post.frame, mailbox.number)?;
     let answer = relay::await_answer(exchange, &mailbox);
     if answer.as_deref().is_some_and(is_result) {
         exchange.add_field("Mcp-Session-Id", &minted);
@@ -31,25 +28,17 @@ pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<
 
 pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
     let head = exchange.head();
-    let session = match (session_of(endpoint, head), &post.message) {
-        (Ok(session), _) => session,
-        (Err(_), Err(cause)) if post.root.is_none() => {
-            return post.refuse(exchange, 400, ErrorCode::Parse, cause);
-        }
-        (Err(it), _) => {
-            return post.refuse(exchange, it.status, ErrorCode::InvalidRequest, &it.reason);
-        }
-    };
-    if let (Err(cause), false) = (&post.message, post.is_batch()) {
-        return session.refuse(exchange, post, cause);
+    let session = session_of(endpoint, head).map_err(|no_session| match &post.message {
+        Err(unreadable) if post.root.is_none() => unreadable.clone(),
+        _ => no_session,
+    })?;
+    if let (Err(why), None) = (&post.message, post.batch()) {
+        return post.refuse_in(&session, exchange, why);
     }
-    let asks = post.id().is_some() || post.is_batch() && has_request(post.bytes);
-    let mailbox = session.mailroom.open(if asks && accepts_events(head) {
-        Takes::Any
-    } else {
-        Takes::Nothing
-    });
-    session.send(post.bytes, mailbox.number);
+    let asks = post.id().is_some() || post.batch().is_some_and(has_request);
+    let takes = if asks && accepts_events(head) { Takes::Any } else { Takes::Nothing };
+    let mailbox = session.mailroom.open(takes);
+    session.send(post.frame, mailbox.number)?;
     let status = if asks { 200 } else { 400 };
     Relay { mailbox: &mailbox, id: post.id(), present: &|text| (status, text) }.answer(exchange);
     Ok(())

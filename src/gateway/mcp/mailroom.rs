@@ -13,8 +13,6 @@ use crate::upstream::Ending;
 pub const MAX_UNREAD_BYTES: usize = 16 << 20;
 /// Past this, the oldest notifications that wait for a stream to open are dropped.
 const MAX_HELD_NEWS_BYTES: usize = 256 << 10;
-/// A request that takes longer may be lying unread in the server's pipe.
-const PROMPT: Duration = Duration::from_millis(100);
 
 /// What a response can carry, besides its answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +50,6 @@ struct State {
     last_used: Instant,
     /// It takes no new requests.
     is_retired: bool,
-    has_been_slow: bool,
 }
 
 struct Slot {
@@ -104,7 +101,6 @@ impl Mailroom {
             held_news: Letters::default(),
             last_used: Instant::now(),
             is_retired: false,
-            has_been_slow: false,
         };
         Self { server_id: server_id.to_owned(), is_shared, state: Mutex::new(state) }
     }
@@ -126,12 +122,7 @@ impl Mailroom {
         state.last_number += 1;
         let number = state.last_number;
         state.slots.insert(number, Slot { takes, letters, last, bell: bell.clone() });
-        Mailbox {
-            room: self,
-            number,
-            bell,
-            asked: (takes != Takes::Unsolicited).then(Instant::now),
-        }
+        Mailbox { room: self, number, bell }
     }
 
     /// Counts as use, and says whether the session still takes requests.
@@ -161,13 +152,6 @@ impl Mailroom {
 
     pub fn is_retired(&self) -> bool {
         lock(&self.state).is_retired
-    }
-
-    /// Whether the server may have left earlier requests unread.
-    pub fn may_have_backlog(&self) -> bool {
-        let state = lock(&self.state);
-        let mut requests = state.slots.values().filter(|slot| slot.takes != Takes::Unsolicited);
-        state.has_been_slow || requests.nth(1).is_some()
     }
 
     fn place_stray(&self, state: &mut State, text: String) {
@@ -249,7 +233,6 @@ pub struct Mailbox<'a> {
     /// Unique in the session.
     pub number: u64,
     bell: Arc<Condvar>,
-    asked: Option<Instant>,
 }
 
 impl Mailbox<'_> {
@@ -272,7 +255,6 @@ impl Drop for Mailbox<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.room.state);
         state.last_used = Instant::now();
-        state.has_been_slow |= self.asked.is_some_and(|asked| asked.elapsed() >= PROMPT);
         let slot = state.slots.remove(&self.number).filter(|_| !self.room.is_shared);
         for text in slot.into_iter().flat_map(|slot| slot.letters.queue) {
             self.room.place_stray(&mut state, text);

@@ -3,14 +3,14 @@
 
 use super::mailroom::Takes;
 use super::relay::{Relay, accepts_events};
-use super::{Endpoint, Handled, Post, SessionName};
+use super::{Endpoint, Handled, Post, SessionName, refusal};
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::{Document, Edits, Json, Kind};
 use crate::protocol::{
-    DOWN_TO_META, ErrorCode, MODERN_REVISION, Message, RequestId, cancellation, error_reply,
-    header, meta, unsupported_revision_reply,
+    DOWN_TO_META, ErrorCode, Frame, MODERN_REVISION, Message, RequestId, cancellation, meta,
+    unsupported_revision_reply,
 };
-use crate::upstream::remote::mirror::{Mirrors, Modern};
+use crate::upstream::remote::mirror::{self, Mirrors, Modern};
 
 const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 
@@ -25,28 +25,23 @@ pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -
         (Ok(Message::Notification { method, .. }), _) => {
             // The id in a cancellation could be any client's. Closing the response cancels.
             if method != "notifications/cancelled" {
-                session()?.send(post.bytes, 0);
+                session()?.send(post.frame, 0)?;
             }
             exchange.respond(Response::empty(202));
             return Ok(());
         }
-        (Err(cause), _) if !post.is_batch() => return session()?.refuse(exchange, post, cause),
+        (Err(why), _) if post.batch().is_none() => {
+            return post.refuse_in(&*session()?, exchange, why);
+        }
         _ => {
-            return Err(Rejection::new(
-                400,
-                "in 2026-07-28 the body is one request or notification",
-            ));
+            return Err(Rejection::new(400, "in 2026-07-28 a body is one request or notification"));
         }
     };
-    if let Err(refusal) = check(&endpoint.mirrors, exchange.head(), id, root) {
-        exchange.respond(refusal);
+    if let Err(fault) = check(&endpoint.mirrors, exchange.head(), id, root) {
+        exchange.respond(fault);
         return Ok(());
     }
-    let session = match session() {
-        Ok(session) => session,
-        Err(it) => return post.refuse(exchange, it.status, ErrorCode::Internal, &it.reason),
-    };
-
+    let session = session()?;
     let mailbox = session.mailroom.open(match params.find(&["_meta", LOG_LEVEL]) {
         _ if !accepts_events(exchange.head()) => Takes::Nothing,
         Some(_) if method != "subscriptions/listen" => Takes::Any,
@@ -59,7 +54,7 @@ pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -
     let mut edits = Edits::new(root);
     edits.set(root, "id", &number);
     token.as_ref().inspect(|(place, _)| edits.replace(*place, &number));
-    session.send(edits.apply().as_bytes(), mailbox.number);
+    session.send(Frame::Whole(edits.apply().as_bytes()), mailbox.number)?;
 
     let present = |text: String| {
         let text = if method == "tools/list" {
@@ -71,9 +66,11 @@ pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -
         let message = document.root();
         (status_of(message, method), restore(message, id, token.as_ref().map(|(_, token)| token)))
     };
-    if !(Relay { mailbox: &mailbox, id: Some(id), present: &present }).answer(exchange) {
-        let id = Document::parse(&number).ok().and_then(|it| RequestId::from_json(it.root()));
-        id.inspect(|id| session.send(cancellation(id, "the client has left").as_bytes(), 0));
+    if !(Relay { mailbox: &mailbox, id: Some(id), present: &present }).answer(exchange)
+        && let Some(id) =
+            Document::parse(&number).ok().and_then(|it| RequestId::from_json(it.root()))
+    {
+        let _ = session.send(Frame::Whole(cancellation(&id, "the client has left").as_bytes()), 0);
     }
     Ok(())
 }
@@ -86,9 +83,7 @@ fn check(
     id: &RequestId,
     request: Json<'_>,
 ) -> Result<(), Response> {
-    let fault = |status, code, cause: String| {
-        Response::json(status, error_reply(Some(id), code, &format!("mcp-guardian: {cause}")))
-    };
+    let fault = |status, code, cause: String| refusal(status, Some(id), code, &cause);
     let capabilities = request.find(&["params", "_meta", meta::CLIENT_CAPABILITIES]);
     let has_capabilities = capabilities.is_some_and(|it| it.kind() == Kind::Object);
     let modern = Modern::read(request).filter(|_| has_capabilities).ok_or_else(|| {
@@ -101,12 +96,7 @@ fn check(
     })?;
     for (name, wanted) in &mirrors.headers(&modern, request.raw()) {
         let (name, wanted) = (name.as_str(), wanted.to_str().unwrap_or_default());
-        let may_be_wrapped = name != header::VERSION && name != header::METHOD;
-        let matches = |given: &str| {
-            given == wanted
-                || may_be_wrapped && given.is_ascii() && wrapped(given) == wrapped(wanted)
-        };
-        if !head.field(name).is_some_and(matches) {
+        if !head.field(name).is_some_and(|given| mirror::agrees(name, given, wanted)) {
             return Err(fault(
                 400,
                 ErrorCode::HeaderMismatch,
@@ -126,11 +116,6 @@ fn check(
         return Err(fault(404, ErrorCode::MethodNotFound, cause));
     }
     Ok(())
-}
-
-/// One form for a header's value, which a client may send plain or in base64.
-fn wrapped(value: &str) -> String {
-    if header::is_wrapped(value) { value.to_owned() } else { header::wrap(value) }
 }
 
 fn restore(message: Json<'_>, id: &RequestId, token: Option<&RequestId>) -> String {

@@ -11,6 +11,7 @@ use crate::protocol::{ErrorCode, RequestId, error_reply};
 /// How soon a client that has left is noticed.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(15);
+const COMMENT: &[u8] = b":\n\n";
 
 pub fn accepts_events(head: &Head) -> bool {
     head.lists("accept", EVENT_STREAM)
@@ -63,9 +64,9 @@ impl Relay<'_> {
                     send_event(&mut out, &self.id.map(loss).unwrap_or_default())?;
                     return out.end().map(|()| false);
                 }
-                None if out.is_abandoned() => return Ok(false),
+                None if out.is_abandoned(COMMENT) => return Ok(false),
                 None if last_sent.elapsed() >= KEEP_ALIVE_EVERY => {
-                    out.send(&[b":\n\n"])?;
+                    out.send(&[COMMENT])?;
                     last_sent = Instant::now();
                 }
                 None => {}

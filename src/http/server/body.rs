@@ -5,54 +5,74 @@ use std::io::{self, BufRead, Read};
 use super::head::{Framing, Lines, Rejection, parse_field};
 use crate::base::encoding::parse_digits;
 
-/// Memory grows with what has arrived, not with what was announced.
+/// How much is read of a body that is too large.
+const MAX_EXCESS_BYTES: u64 = 1 << 30;
+
+/// Memory grows with what has arrived, not with what was announced. A body past the limit gets
+/// status 413, after all of it has passed through `excess`.
 pub fn read_body(
     input: &mut dyn BufRead,
     framing: Framing,
     limit: usize,
+    excess: &mut dyn FnMut(&[u8]),
 ) -> Result<Vec<u8>, Rejection> {
-    let mut body = Vec::new();
-    if let Framing::Length(length) = framing {
-        return append(input, &mut body, length, limit).map(|()| body);
+    let mut body = Body { kept: Vec::new(), announced: 0, limit: limit as u64, excess };
+    let read = match framing {
+        Framing::Length(length) => body.append(input, length),
+        Framing::Chunked => body.append_chunks(input),
+    };
+    if body.announced > body.limit {
+        let cause = format!("the body is larger than the limit of {limit} bytes");
+        return Err(Rejection::new(413, cause));
     }
-    loop {
-        let mut lines = Lines::new(input);
-        let size_line = String::from_utf8_lossy(lines.next()?);
-        let digits = size_line.split_once(';').map_or(&*size_line, |(it, _)| it.trim_ascii_end());
+    read.map(|()| body.kept)
+}
+
+struct Body<'a> {
+    kept: Vec<u8>,
+    announced: u64,
+    limit: u64,
+    excess: &'a mut dyn FnMut(&[u8]),
+}
+
+impl Body<'_> {
+    fn append_chunks(&mut self, input: &mut dyn BufRead) -> Result<(), Rejection> {
         let malformed = || Rejection::new(400, "a chunk is malformed");
-        let size = parse_digits(digits, 16).ok_or_else(malformed)?;
-        if size == 0 {
-            while !lines.next()?.is_empty() {
-                parse_field(lines.current())?;
+        loop {
+            let mut lines = Lines::new(input);
+            let line = String::from_utf8_lossy(lines.next()?);
+            let digits = line.split_once(';').map_or(&*line, |(it, _)| it.trim_ascii_end());
+            let size = parse_digits(digits, 16).ok_or_else(malformed)?;
+            if size == 0 {
+                while !lines.next()?.is_empty() {
+                    parse_field(lines.current())?;
+                }
+                return Ok(());
             }
-            return Ok(body);
+            self.append(input, size)?;
+            if !Lines::new(input).next()?.is_empty() {
+                return Err(malformed());
+            }
         }
-        append(input, &mut body, size, limit)?;
-        if !Lines::new(input).next()?.is_empty() {
-            return Err(malformed());
+    }
+
+    fn append(&mut self, input: &mut dyn BufRead, size: u64) -> Result<(), Rejection> {
+        let readable = size.min((self.limit + MAX_EXCESS_BYTES).saturating_sub(self.announced));
+        let mut input = input.take(readable);
+        self.announced = self.announced.saturating_add(size);
+        if self.announced <= self.limit {
+            input.read_to_end(&mut self.kept)?;
+        } else {
+            (self.excess)(&std::mem::take(&mut self.kept));
+            while let piece @ [_, ..] = input.fill_buf()? {
+                (self.excess)(piece);
+                let length = piece.len();
+                input.consume(length);
+            }
         }
+        if readable - input.limit() < size {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+        }
+        Ok(())
     }
-}
-
-pub(super) fn check_size(size: u64, limit: usize) -> Result<(), Rejection> {
-    if size > limit as u64 {
-        return Err(Rejection::new(
-            413,
-            format!("the body is larger than the limit of {limit} bytes"),
-        ));
-    }
-    Ok(())
-}
-
-fn append(
-    input: &mut dyn BufRead,
-    body: &mut Vec<u8>,
-    size: u64,
-    limit: usize,
-) -> Result<(), Rejection> {
-    check_size(size.saturating_add(body.len() as u64), limit)?;
-    if input.take(size).read_to_end(body)? as u64 != size {
-        return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-    }
-    Ok(())
 }

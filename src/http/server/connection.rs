@@ -145,6 +145,12 @@ impl Connection {
         &mut self.input
     }
 
+    /// For a body that will be refused whatever it holds.
+    pub fn hurried_reader(&mut self) -> &mut dyn BufRead {
+        self.socket().allow(LINGER);
+        &mut self.input
+    }
+
     /// Small parts leave in one packet, and large ones are not copied.
     pub fn send(&mut self, parts: &[&[u8]]) -> io::Result<()> {
         const JOINED_BYTES: usize = 64 * 1024;
@@ -154,13 +160,17 @@ impl Connection {
         parts.iter().try_for_each(|part| self.write(part))
     }
 
-    pub fn is_closed_by_client(&mut self) -> bool {
+    pub fn has_input_ended(&mut self) -> bool {
         let _ = self.socket().peer.stream.set_nonblocking(true);
         let closed = match self.reader().fill_buf() {
             Ok(next_request) => next_request.is_empty(),
             Err(error) => error.kind() != io::ErrorKind::WouldBlock,
         };
         self.socket().peer.stream.set_nonblocking(false).is_err() || closed
+    }
+
+    pub fn is_reset(&mut self) -> bool {
+        !matches!(self.socket().peer.stream.take_error(), Ok(None))
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -1,11 +1,16 @@
 //! One request and its response, as a handler sees them.
 
 use std::io;
+use std::time::{Duration, Instant};
 
-use super::body::{check_size, read_body};
+use super::body::read_body;
 use super::connection::Connection;
 use super::response::push_field;
 use super::{Framing, Head, Rejection, Response};
+
+const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
+/// How often a client that has closed its sending side is checked for being there at all.
+const PROBE_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(PartialEq)]
 enum Progress {
@@ -21,13 +26,21 @@ pub struct Exchange<'a> {
     fields: String,
     has_unread_body: bool,
     progress: Progress,
+    last_probe: Option<Instant>,
 }
 
 impl<'a> Exchange<'a> {
     pub(super) fn new(connection: &'a mut Connection, head: Head) -> Self {
         let has_unread_body = head.framing != Framing::Length(0);
         let progress = Progress::Unanswered;
-        Self { connection, head, fields: String::new(), has_unread_body, progress }
+        Self {
+            connection,
+            head,
+            fields: String::new(),
+            has_unread_body,
+            progress,
+            last_probe: None,
+        }
     }
 
     pub fn head(&self) -> &Head {
@@ -35,15 +48,20 @@ impl<'a> Exchange<'a> {
     }
 
     /// Call it once, after checking who asks: until then the client holds no memory of ours.
-    pub fn read_body(&mut self, limit: usize) -> Result<Vec<u8>, Rejection> {
-        if let Framing::Length(length) = self.head.framing {
-            check_size(length, limit)?;
-        }
+    pub fn read_body(
+        &mut self,
+        limit: usize,
+        excess: &mut dyn FnMut(&[u8]),
+    ) -> Result<Vec<u8>, Rejection> {
         self.connection.claim();
-        if self.head.field("expect").is_some() && !self.head.is_http_1_0 {
-            self.connection.send(&[b"HTTP/1.1 100 Continue\r\n\r\n"])?;
+        if self.head.field("expect").is_some() {
+            self.encourage()?;
         }
-        let body = read_body(self.connection.reader(), self.head.framing, limit)?;
+        let input = match self.head.framing {
+            Framing::Length(length) if length > limit as u64 => self.connection.hurried_reader(),
+            _ => self.connection.reader(),
+        };
+        let body = read_body(input, self.head.framing, limit, excess)?;
         self.has_unread_body = false;
         Ok(body)
     }
@@ -73,7 +91,22 @@ impl<'a> Exchange<'a> {
 
     /// Does not wait. Call it only after the body has been read.
     pub fn is_abandoned(&mut self) -> bool {
-        self.connection.is_closed_by_client()
+        self.is_probe_due() && self.encourage().is_err() || self.connection.is_reset()
+    }
+
+    /// A client that has closed its sending side may still await the answer. Only sending it
+    /// something tells: if it has left, its system resets the connection.
+    fn is_probe_due(&mut self) -> bool {
+        let is_due = self.last_probe.is_none_or(|last| last.elapsed() >= PROBE_EVERY)
+            && self.connection.has_input_ended();
+        if is_due {
+            self.last_probe = Some(Instant::now());
+        }
+        is_due
+    }
+
+    fn encourage(&mut self) -> io::Result<()> {
+        if self.head.is_http_1_0 { Ok(()) } else { self.connection.send(&[CONTINUE]) }
     }
 
     /// Whether the connection can take another request.
@@ -111,8 +144,9 @@ impl BodyWriter<'_, '_> {
         self.0.connection.send(&[&[size.as_bytes()], parts, &[b"\r\n"]].concat())
     }
 
-    pub fn is_abandoned(&mut self) -> bool {
-        self.0.is_abandoned()
+    /// `filler` is what the body may hold without changing its meaning.
+    pub fn is_abandoned(&mut self, filler: &[u8]) -> bool {
+        self.0.is_probe_due() && self.send(&[filler]).is_err() || self.0.connection.is_reset()
     }
 
     pub fn end(self) -> io::Result<()> {

@@ -69,6 +69,14 @@ impl Head {
         items.any(|it| it.split(';').next().unwrap_or(it).trim().eq_ignore_ascii_case(item))
     }
 
+    /// The token in `Authorization: Bearer`, or nothing.
+    pub fn bearer(&self) -> &str {
+        match self.field("authorization").and_then(|field| field.split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),
+            _ => "",
+        }
+    }
+
     /// A value of the query, decoded.
     pub fn parameter(&self, name: &str) -> Option<String> {
         form_pairs(&self.query).find(|(known, _)| known == name).map(|(_, value)| value)

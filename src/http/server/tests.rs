@@ -5,7 +5,7 @@ use super::*;
 const BODY_LIMIT: usize = 16;
 
 fn echo(exchange: &mut Exchange<'_>) {
-    let body = match exchange.read_body(BODY_LIMIT) {
+    let body = match exchange.read_body(BODY_LIMIT, &mut |_| {}) {
         Ok(body) => String::from_utf8(body).unwrap(),
         Err(rejection) => return exchange.respond(rejection.into()),
     };
@@ -75,7 +75,7 @@ fn ambiguous_and_oversized_requests_get_their_status_and_nothing_after() {
         ("X: 1\rY: 2\r\n\r\n", 400),
         ("Host: b\r\n\r\n", 400),
         ("Expect: more\r\n\r\n", 417),
-        ("Expect: 100-continue\r\nContent-Length: 17\r\n\r\n", 413),
+        ("Content-Length: 17\r\n\r\n", 413),
         ("Transfer-Encoding: chunked\r\n\r\n1\r\na\r\nffffffffffffffff\r\n", 413),
         (&huge, 431),
         (&many, 431),
@@ -83,7 +83,9 @@ fn ambiguous_and_oversized_requests_get_their_status_and_nothing_after() {
     with_server(Limits::default(), |send| {
         for (fields, status) in cases {
             let next = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
-            let answer = rest(send(&format!("POST / HTTP/1.1\r\nHost: a\r\n{fields}{next}")));
+            let stream = send(&format!("POST / HTTP/1.1\r\nHost: a\r\n{fields}{next}"));
+            stream.shutdown(Shutdown::Write).unwrap();
+            let answer = rest(stream);
             assert!(answer.starts_with(&format!("HTTP/1.1 {status} ")), "{fields:?}: {answer}");
             assert!(!answer.contains("200 OK"), "{fields:?}");
         }

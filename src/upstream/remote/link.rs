@@ -9,9 +9,9 @@ use super::failure::Outcome;
 use super::message::{Message, Role};
 use super::server::Server;
 use super::session::Session;
-use super::workers;
 use crate::base::{Error, lock, wait_until, warn};
 use crate::http::client::Abort;
+use crate::http::workers;
 use crate::protocol::{Frame, RequestId};
 use crate::upstream::Listener;
 

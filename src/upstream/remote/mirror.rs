@@ -170,6 +170,14 @@ fn as_text(value: Json<'_>) -> Option<String> {
     }
 }
 
+/// Whether a client's header says what ours would. It may wrap a name or an argument at will.
+pub fn agrees(name: &str, given: &str, ours: &str) -> bool {
+    let may_be_wrapped = name != header::VERSION && name != header::METHOD;
+    let wrapped =
+        |value: &str| if header::is_wrapped(value) { value.into() } else { header::wrap(value) };
+    given == ours || may_be_wrapped && given.is_ascii() && wrapped(given) == wrapped(ours)
+}
+
 fn encode(text: &str) -> Option<HeaderValue> {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim_ascii() == text

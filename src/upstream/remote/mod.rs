@@ -13,7 +13,6 @@ pub mod mirror;
 mod server;
 mod session;
 mod streams;
-mod workers;
 
 use std::io;
 use std::sync::Arc;

@@ -13,10 +13,10 @@ use super::message::Message;
 use super::mirror::VERSION_HEADER;
 use super::server::Ask;
 use super::streams::Listening;
-use super::workers;
 use crate::base::channel::{Receiver, channel};
 use crate::base::{Error, lock};
 use crate::http::client::{Abort, Patience, Url};
+use crate::http::workers;
 use crate::json::{Document, Json};
 use crate::protocol::header;
 

@@ -12,11 +12,11 @@ use super::link::{Exchange, Link, State, Task};
 use super::message::{Message, Role};
 use super::server::Ask;
 use super::session::Session;
-use super::workers;
 use crate::base::channel::{Receiver, Sender, channel};
 use crate::base::{Error, Result, lock};
 use crate::http::client::{Patience, Response, Url};
 use crate::http::sse::EVENT_STREAM;
+use crate::http::workers;
 
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A router may have dropped a quiet connection without telling either end.
