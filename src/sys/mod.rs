@@ -6,3 +6,4 @@ pub mod paths;
 pub mod process;
 pub mod sandbox;
 pub mod signals;
+pub mod turns;
