@@ -1,6 +1,6 @@
 //! A request reads the same however it is split into packets, and an accepted one reads the
 //! same again after it is written out plainly. No foreign name passes as ours, and no value leaves
-//! the header that mirrors it.
+//! the header that mirrors it, or passes for another.
 
 #![no_main]
 
@@ -10,14 +10,58 @@ use mcp_guardian::base::encoding::base64;
 use mcp_guardian::gateway::Origins;
 use mcp_guardian::http::server::{Framing, Head, Rejection, read_body, read_head};
 use mcp_guardian::json::quote;
-use mcp_guardian::upstream::remote::mirror::{Mirrors, Modern};
+use mcp_guardian::protocol::header::{METHOD, NAME, is_wrapped, wrap};
+use mcp_guardian::upstream::remote::mirror::{Mirrors, Modern, agrees};
 
 const BODY_LIMIT: usize = 1024;
 
 fn read(input: &mut dyn BufRead) -> Result<(Head, Vec<u8>), Rejection> {
     let head = read_head(input)?;
-    let body = read_body(input, head.framing, BODY_LIMIT)?;
+    let mut excess = 0;
+    let body = read_body(input, head.framing, BODY_LIMIT, &mut |bytes| excess += bytes.len())?;
+    assert_eq!(excess, 0);
     Ok((head, body))
+}
+
+/// A body past the limit is handed on whole, in either framing.
+fn oversized(body: &[u8]) {
+    let chunk = |it: &[u8]| [format!("{:x}\r\n", it.len()).as_bytes(), it, b"\r\n"].concat();
+    let chunks: Vec<u8> = body.chunks(7).chain([&b""[..]]).flat_map(chunk).collect();
+    for (framing, mut sent) in
+        [(Framing::Length(body.len() as u64), body), (Framing::Chunked, &chunks)]
+    {
+        let mut excess = Vec::new();
+        let read = read_body(&mut sent, framing, body.len() / 2, &mut |it| excess.extend(it));
+        assert_eq!(
+            read.map_err(|it| it.status),
+            if body.is_empty() { Ok(vec![]) } else { Err(413) }
+        );
+        assert!(excess == body && sent.is_empty());
+    }
+}
+
+/// A token is all that follows the scheme, and no other scheme yields one.
+fn bearer(head: &Head) {
+    let field = head.field("authorization").unwrap_or_default();
+    let before = field.strip_suffix(head.bearer()).unwrap().to_ascii_lowercase();
+    if head.bearer().is_empty() {
+        assert!(before.strip_prefix("bearer ").is_none_or(|rest| rest.trim().is_empty()));
+    } else {
+        assert_eq!(before.trim_end(), "bearer");
+    }
+}
+
+/// A header agrees with the body only if a server would read the same text from both.
+fn agreement(left: &str, right: &str) {
+    let (wrapped_left, wrapped_right) = (wrap(left), wrap(right));
+    assert_eq!(agrees(NAME, &wrapped_left, &wrapped_right), left == right);
+    assert_eq!(agrees(METHOD, left, right), left == right);
+    assert!(!agrees(METHOD, &wrapped_left, left));
+    if !is_wrapped(left) && left.is_ascii() {
+        assert_eq!(agrees(NAME, left, &wrapped_right), left == right);
+        assert_eq!(agrees(NAME, &wrapped_right, left), left == right);
+    }
+    assert!(!is_wrapped(left) || !agrees(NAME, left, &wrapped_left));
 }
 
 fn origin(head: &Head) {
@@ -53,12 +97,19 @@ fn mirror(text: &str) {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    mirror(&String::from_utf8_lossy(&bytes[..bytes.len().min(BODY_LIMIT)]));
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(BODY_LIMIT)]);
+    mirror(&text);
+    let (left, right) = text.split_once('\n').unwrap_or((&text, &text));
+    agreement(left, right);
+    oversized(bytes);
+    let authorized = [b"GET / HTTP/1.0\r\nAuthorization:", bytes, b"\r\n\r\n"].concat();
+    read_head(&mut &authorized[..]).iter().for_each(bearer);
     let request = read(&mut &bytes[..]);
     assert_eq!(request, read(&mut BufReader::with_capacity(1, bytes)));
     let Ok((head, body)) = request else { return };
     assert!(body.len() <= BODY_LIMIT);
     origin(&head);
+    bearer(&head);
 
     let minor = u8::from(!head.is_http_1_0);
     let mut text = format!("{} {}?{} HTTP/1.{minor}\r\n", head.method, head.path, head.query);

@@ -1,4 +1,5 @@
-//! An event stream reads the same however the network cuts it up.
+//! An event stream reads the same however the network cuts it up, and events that are written out
+//! again read the same.
 
 #![no_main]
 
@@ -24,4 +25,14 @@ fuzz_target!(|input: &[u8]| {
     assert_eq!(whole, read(stream, usize::from(size) + 1));
     assert!(whole.0.iter().all(|[_, data]| !data.contains(&b'\r')));
     assert!(whole.1.len() <= MAX_FIELD_BYTES && !whole.1.contains(&0));
+
+    let mut written = Vec::new();
+    for [kind, data] in &whole.0 {
+        written.extend([b"event: ", &kind[..], b"\n"].concat());
+        for line in data.split(|&byte| byte == b'\n') {
+            written.extend([b"data: ", line, b"\r\n"].concat());
+        }
+        written.push(b'\r');
+    }
+    assert_eq!(read(&written, usize::MAX).0, whole.0);
 });

@@ -21,6 +21,14 @@ fn own_url(text: &str) {
     }
     let proxies = Proxies::new(|_| Some(text.into()));
     let _ = proxies.choose(&base);
+    // Without a star, an exception covers a host only by naming the end of it.
+    let excepting = Proxies::new(|name| match name {
+        "NO_PROXY" => Some(text.into()),
+        "HTTPS_PROXY" => Some("proxy.test:1".into()),
+        _ => None,
+    });
+    let is_direct = excepting.choose(&base).unwrap().is_none();
+    assert!(!is_direct || text.contains('*') || text.to_ascii_lowercase().contains("test"));
     for url in [base.join(text), Url::parse(&format!("http://{text}"))].into_iter().flatten() {
         let origin = Url::parse(&url.origin()).unwrap();
         assert_eq!((origin.origin(), origin.port()), (url.origin(), url.port()));

@@ -141,7 +141,7 @@ pub fn challenge(status: u16, parameters: &str) -> Response {
 
 fn serve(exchange: &mut Exchange<'_>, state: &Mutex<State>) {
     let head = exchange.head().clone();
-    let body = String::from_utf8(exchange.read_body(1 << 20).unwrap()).unwrap();
+    let body = String::from_utf8(exchange.read_body(1 << 20, &mut |_| {}).unwrap()).unwrap();
     let fields = serde_json::from_str(&body)
         .unwrap_or_else(|_| form_pairs(&head.query).chain(form_pairs(&body)).collect());
     let response = state.lock().unwrap().answer(&Seen { head, fields });

@@ -75,6 +75,39 @@ fn a_forgotten_session_costs_one_hidden_handshake() {
 }
 
 #[test]
+fn a_renewed_session_gets_the_log_level_and_the_subscriptions_again() {
+    let mut stage = Stage::new().opened();
+    for (method, key, value) in [
+        ("logging/setLevel", "level", "debug"),
+        ("logging/setLevel", "level", "error"),
+        ("resources/subscribe", "uri", "a:kept"),
+        ("resources/subscribe", "uri", "a:ended"),
+        ("resources/unsubscribe", "uri", "a:ended"),
+        ("resources/subscribe", "uri", "a:refused"),
+    ] {
+        stage.client.begin(method, json!({key: value}));
+        let asked = stage.server.expect(method);
+        let reply = match value {
+            "a:refused" => error(&asked.json()["id"], -32002, "no such resource"),
+            _ => result(&asked, json!({})),
+        };
+        asked.respond(200, &[JSON], &reply);
+        assert_eq!(stage.client.message(), reply);
+    }
+    stage.call("after").respond(404, &[], "");
+    stage.server.welcome("s2").respond(405, &[], "");
+    let level = stage.server.expect("logging/setLevel");
+    assert_eq!(level.json()["params"], json!({"level": "error"}));
+    level.respond(400, &[], "a refusal holds nothing up");
+    let subscription = stage.server.expect("resources/subscribe");
+    assert_eq!(subscription.json()["params"], json!({"uri": "a:kept"}));
+    assert_eq!(subscription.header("mcp-session-id"), Some("s2"));
+    answer(subscription, json!({}));
+    echo(stage.server.expect("tools/call"));
+    assert_eq!(stage.text(), "after");
+}
+
+#[test]
 fn a_doubtful_refusal_renews_the_session_only_if_a_ping_gets_it_too() {
     let refuse = |asked: Asked| asked.respond(400, &[JSON], error(&Value::Null, -32000, "no"));
     let mut stage = Stage::new().opened();

@@ -8,7 +8,7 @@ use crate::base::lock;
 use crate::base::text::without_bom;
 use crate::http::client::{MAX_ERROR_BODY_BYTES, Response};
 use crate::http::sse::{MAX_FIELD_BYTES, Parser, Piece};
-use crate::json::{Document, Json};
+use crate::json::{Document, Json, Kind};
 use crate::protocol::{Frame, Skimmer};
 
 /// On the stack, in functions kept out of line: inlined, it would lie under the deep stack of
@@ -125,6 +125,8 @@ impl Link {
             let is_ours = exchange.message.id.as_ref() != Some(&id);
             if is_ours || exchange.message.role == Role::Initialize {
                 *lock(&exchange.answer) = Some(response.raw().into());
+            } else if exchange.message.is_standing && is_result(response) {
+                state.standing.note(&exchange.message.body);
             }
             if state.sleepers > 0 {
                 exchange.task.wake();
@@ -145,6 +147,10 @@ impl Link {
 
 fn is_response(message: Json<'_>) -> bool {
     message.get("method").is_none() && message.get("result").or(message.get("error")).is_some()
+}
+
+pub fn is_result(response: Json<'_>) -> bool {
+    response.get("error").is_none_or(|error| error.kind() == Kind::Null)
 }
 
 fn outline(message: &[u8]) -> Option<Document<'_>> {

@@ -9,6 +9,7 @@ use super::failure::Outcome;
 use super::message::{Message, Role};
 use super::server::Server;
 use super::session::Session;
+use super::standing::Standing;
 use crate::base::{Error, lock, wait_until, warn};
 use crate::http::client::Abort;
 use crate::http::workers;
@@ -34,6 +35,7 @@ pub struct Link {
 #[derive(Default)]
 pub struct State {
     pub session: Arc<Session>,
+    pub standing: Standing,
     /// The requests that await an answer, which may come on any stream.
     pub open: HashMap<RequestId, Arc<Exchange>>,
     /// From their acceptance to their end.

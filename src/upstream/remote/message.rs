@@ -1,6 +1,7 @@
 //! What the transport must know of a message on its way to the server.
 
 use super::mirror::Modern;
+use super::standing::STANDING_METHODS;
 use crate::base::{Context, Result};
 use crate::json::{Document, Json};
 use crate::protocol::{DOWN_TO_META, RequestId};
@@ -22,6 +23,8 @@ pub struct Message {
     pub id: Option<RequestId>,
     /// The request that it cancels.
     pub cancels: Option<RequestId>,
+    /// Its effect lasts as long as the session.
+    pub is_standing: bool,
     pub modern: Option<Modern>,
 }
 
@@ -45,7 +48,8 @@ impl Message {
             _ => None,
         };
         let modern = Modern::read(root).filter(|_| role != Role::Initialize);
-        Ok(Self { body: body.to_owned(), role, id, cancels, modern })
+        let is_standing = method.is_some_and(|method| STANDING_METHODS.contains(&&*method));
+        Ok(Self { body: body.to_owned(), role, id, cancels, is_standing, modern })
     }
 
     pub fn is_modern(&self, method: &str) -> bool {

@@ -12,6 +12,7 @@ mod message;
 pub mod mirror;
 mod server;
 mod session;
+mod standing;
 mod streams;
 
 use std::io;

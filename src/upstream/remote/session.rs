@@ -7,14 +7,16 @@ use std::time::{Duration, Instant};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use super::CLOSING_PATIENCE;
+use super::delivery::is_result;
 use super::failure::{Outcome, Rejection, rejection};
 use super::link::{Exchange, Link, Task};
 use super::message::Message;
 use super::mirror::VERSION_HEADER;
 use super::server::Ask;
+use super::standing::Standing;
 use super::streams::Listening;
 use crate::base::channel::{Receiver, channel};
-use crate::base::{Error, lock};
+use crate::base::{Error, lock, warn};
 use crate::http::client::{Abort, Patience, Url};
 use crate::http::workers;
 use crate::json::{Document, Json};
@@ -86,6 +88,7 @@ impl Link {
         let _turn = lock(&self.handshake);
         let request = Document::outline(&*exchange.message.body, 1).map_err(Error::new)?;
         let session = self.replace_session(request.root().get("params").map_or("{}", Json::raw));
+        lock(&self.state).standing = Standing::default();
         let outcome = self.greet(exchange, &exchange.message, &session);
         match lock(&exchange.answer).take() {
             Some(answer) => _ = session.agree(&answer),
@@ -113,7 +116,19 @@ impl Link {
             return Err(Error::new(refusal).into());
         }
         let ready = Message::read(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)?;
-        self.confirm(exchange, &ready, session)
+        self.confirm(exchange, &ready, session)?;
+        let standing = lock(&self.state).standing.requests();
+        for (method, params) in standing {
+            let post = &mut |request: &Message| self.post(exchange, request, session);
+            match self.own_request(exchange, method, &params, post) {
+                Ok(answer)
+                    if Document::outline(&answer, 1).is_ok_and(|it| is_result(it.root())) => {}
+                // The next request starts over.
+                Err(failure) if exchange.task.abort.is_aborted() => return Err(failure),
+                _ => warn(format_args!("the new session did not take over an earlier {method}")),
+            }
+        }
+        Ok(())
     }
 
     fn replace_session(&self, greeting: &str) -> Arc<Session> {
