@@ -3,18 +3,26 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use mcp_guardian::syntax::sql::{DIALECTS, Dialect, operations};
+use mcp_guardian::syntax::sql::{DIALECTS, Dialect, each_operation};
+
+fn operations(text: &str, dialect: Dialect) -> Vec<String> {
+    let mut found = Vec::new();
+    each_operation(text, dialect, &mut |operation| found.push(operation.to_owned()));
+    found
+}
 
 fuzz_target!(|text: &str| {
-    if let Some(found) = operations(&format!("DROP TABLE t;{text}"), DIALECTS) {
-        assert!(found.contains("DROP"));
+    for &dialect in DIALECTS {
+        assert_eq!(operations(&format!("DROP TABLE t;{text}"), dialect)[0], "DROP");
     }
-    let doubled = text.replace('\0', "").replace('\'', "''");
+    let doubled = text.replace('\'', "''");
     let escaped = doubled.replace('\\', r"\\");
     for (dialect, literal) in
         [(Dialect::Postgres, &doubled), (Dialect::Sqlite, &doubled), (Dialect::Mysql, &escaped)]
     {
-        let found = operations(&format!("SELECT '{literal}'; DELETE FROM t"), &[dialect]);
-        assert_eq!(Vec::from_iter(found.unwrap()), ["DELETE", "SELECT"]);
+        let mut found = operations(&format!("SELECT '{literal}'; DELETE FROM t"), dialect);
+        // MySQL's text may be read twice.
+        found.truncate(2);
+        assert_eq!(found, ["SELECT", "DELETE"]);
     }
 });

@@ -152,8 +152,9 @@ fn why_unmatchable(key: &str, item: &str) -> Option<String> {
                 .then(|| "give only the host, in ASCII, without scheme, port or path".into())
         }
         "sql_operations" => {
-            let name = sql::operation_name(item);
-            let hint = did_you_mean(&name, sql::known_operations());
+            let capitals = item.to_ascii_uppercase();
+            let name = sql::operation_name(&capitals);
+            let hint = did_you_mean(name, sql::known_operations());
             let is_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
             let is_known = sql::known_operations().any(|known| known == name);
             (!is_known && (!is_word || !hint.is_empty()))

@@ -1,11 +1,11 @@
 //! One compiled rule, and its answer to a call.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::checks::commands::CommandCheck;
 use super::checks::hosts::HostCheck;
 use super::checks::paths::{Bases, PathCheck};
+use super::checks::sql::SqlCheck;
 use super::checks::{Checks, Test, TextCheck, keywords, reread};
 use super::file::{self, RelativePaths};
 use super::keys::same_key;
@@ -13,7 +13,6 @@ use super::rate::{MAX_LIMIT, Rate};
 use crate::json::{Document, Edits, Json, Kind};
 use crate::ledger::Action;
 use crate::schema::Schema;
-use crate::syntax::sql;
 
 pub struct Rule {
     pub id: String,
@@ -70,12 +69,7 @@ impl Rule {
             add(&written.url_keys, Test::Url(HostCheck::new(hosts)));
         }
         if let Some(words) = &written.sql_operations {
-            // Collecting would bring in a sort of its own, which takes kilobytes.
-            let mut operations = BTreeSet::new();
-            operations.extend(words.iter().map(|word| sql::operation_name(word)));
-            let dialects =
-                written.sql_dialect.map_or(sql::DIALECTS.to_vec(), |dialect| vec![dialect]);
-            add(&written.sql_keys, Test::Sql { operations, dialects });
+            add(&written.sql_keys, Test::Sql(SqlCheck::new(words, written.sql_dialect)));
         }
         if let Some(schema) = &written.arguments {
             let document =

@@ -74,6 +74,8 @@ fn a_write_is_found_wherever_it_stands() {
             "SELECT 1\0",
             "WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d",
             "WITH x AS (SELECT 1) UPDATE t SET a = 1",
+            "WITH x AS (SELECT 1) UPDATE like SET a = 1",
+            "WITH RECURSIVE x(n) AS (SELECT 1) CYCLE n SET c USING exists DELETE FROM t",
             "WITH x AS (SELECT 1) REPLACE INTO t SELECT 1",
             "WITH x AS (SELECT 1) INSERT INTO t SELECT 1",
             "WITH x AS (SELECT 1) MERGE INTO t USING x ON true",
@@ -161,6 +163,55 @@ fn a_write_needs_each_of_its_operations_and_no_others() {
             "SET NOCOUNT ON DROP TABLE t",
         ],
     );
+}
+
+#[test]
+fn a_keyword_may_be_a_name_or_part_of_a_clause() {
+    let forms = [
+        "UPDATE @ SET a = 1",
+        "UPDATE t SET a = 1 WHERE b LIKE @",
+        "SELECT @.* FROM t @ LEFT JOIN u ON u.id = @.id GROUP BY 1",
+        "SELECT a * @ AS b, CASE WHEN a THEN @ WHEN b THEN 1 ELSE @ END FROM t @ ORDER BY @",
+        "WITH @ AS (SELECT 1) SELECT * FROM @",
+        "CREATE TABLE t (@ TEXT, a INT REFERENCES @ (id), CONSTRAINT @ UNIQUE (a))",
+        "CREATE VIEW @ AS SELECT 1",
+        "ALTER TABLE t ADD COLUMN @ TEXT",
+        "ALTER TABLE t RENAME @ TO b",
+    ];
+    let names = "backup restore commit checkpoint rollback begin merge grant kill use truncate";
+    let mut texts: Vec<String> =
+        names.split(' ').flat_map(|name| forms.map(|form| form.replace('@', name))).collect();
+    texts.extend(
+        [
+            "CREATE TEMP TABLE t (a INT) ON COMMIT DROP",
+            "CREATE TEMP TABLE t ON COMMIT DROP AS SELECT 1",
+            "CREATE TEMP TABLE t (a INT) ON COMMIT DELETE ROWS",
+            "CREATE TABLE t (a INT UNIQUE ON CONFLICT ROLLBACK)",
+            "CREATE TRIGGER g BEFORE INSERT OR DELETE ON t FOR EACH ROW SET NEW.a = 1",
+            "ALTER TABLE t DROP PRIMARY KEY, ALTER a DROP DEFAULT",
+            "SELECT * FROM t OPTION (MERGE UNION)",
+        ]
+        .map(String::from),
+    );
+    let trial = Trial::of_checks("sql_operations: [SELECT, UPDATE, CREATE, ALTER]");
+    trial.expect_under("sql", "allow", &texts.iter().map(String::as_str).collect::<Vec<_>>());
+    let verbs = [
+        "BACKUP\u{1}DATABASE d TO DISK = 'f'",
+        "RESTORE LOG d FROM DISK = 'f'",
+        "MERGE t USING u ON 1 = 1 WHEN MATCHED THEN UPDATE SET a = 1",
+        "KILL 5",
+        "KILL N'5'",
+        "USE [d]",
+        "EXEC ..p",
+        "EXECUTE AS USER = 'a'",
+        "GRANT SELECT ON t TO a",
+        "COMMIT",
+        "DROP DEFAULT d",
+        "FOR UPDATE DROP TABLE t",
+        "CREATE DATABASE d WITH TRUSTWORTHY ON DROP TABLE t",
+        "ALTER DATABASE d SET AUTO_CLOSE ON COMMIT DELETE rows",
+    ];
+    trial.expect("deny", &verbs.map(|verb| json!({"sql": format!("SELECT 1 {verb}")})));
 }
 
 #[test]

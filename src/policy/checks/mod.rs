@@ -6,20 +6,18 @@ pub mod keywords;
 pub mod paths;
 pub mod phrase;
 mod spelling;
-mod sql;
-
-use std::collections::BTreeSet;
+pub mod sql;
 
 use self::commands::{CommandCheck, command_texts, is_args_key};
 use self::hosts::HostCheck;
 use self::paths::{PathCheck, is_url};
 use self::spelling::Spellings;
+use self::sql::SqlCheck;
 use super::keys::{Member, Subject, each_member, leads_out, same_key};
 use super::location::after_file_scheme;
 use crate::base::text::{shorten, visible};
 use crate::json::{Document, Edits, Json, Kind, quote, write_canonical};
 use crate::schema::{self, Schema};
-use crate::syntax::sql::Dialect;
 
 #[derive(Default)]
 pub struct Checks {
@@ -39,7 +37,7 @@ pub enum Test {
     Path(PathCheck),
     Url(HostCheck),
     Command(CommandCheck),
-    Sql { operations: BTreeSet<String>, dialects: Vec<Dialect> },
+    Sql(SqlCheck),
 }
 
 /// An agent's text, fit to quote in a reason.
@@ -144,7 +142,7 @@ impl Checks {
                     }
                 }),
                 (Test::Url(hosts), _) => hosts.check(&text),
-                (Test::Sql { operations, dialects }, _) => sql::check(&text, operations, dialects),
+                (Test::Sql(sql), _) => sql.check(&text),
                 (Test::Command(_), _) => Ok(()),
             }
         })
@@ -215,7 +213,7 @@ impl Test {
             Self::Path(_) => Subject::Path,
             Self::Url(_) => Subject::Url,
             Self::Command(_) => Subject::Command,
-            Self::Sql { .. } => Subject::Sql,
+            Self::Sql(_) => Subject::Sql,
         }
     }
 }

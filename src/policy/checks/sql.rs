@@ -1,28 +1,50 @@
 //! `sql_operations`.
 
-use std::collections::BTreeSet;
-
 use super::{listed, shown};
 use crate::syntax::sql::{self, Dialect};
 
-pub fn check(text: &str, allowed: &BTreeSet<String>, dialects: &[Dialect]) -> Result<(), String> {
-    let found = sql::operations(text, dialects).ok_or("The SQL cannot be read: a quote is not closed, or a character is out of place. Correct it.")?;
-    let cause = match found.difference(allowed).next() {
-        Some(operation) => format!("The SQL operation {} is not allowed", shown(operation)),
-        None if found.is_empty() => "The SQL holds no statement".into(),
-        None => return Ok(()),
-    };
-    let hint = match dialects.iter().any(|&dialect| {
-        sql::operations(text, &[dialect])
-            .is_some_and(|found| !found.is_empty() && found.is_subset(allowed))
-    }) {
-        true => {
-            " Only some SQL dialects read it so: use standard quotes and comments, or ask the user to set `sql_dialect` in the policy."
+pub struct SqlCheck {
+    allowed: Vec<String>,
+    dialects: Vec<Dialect>,
+}
+
+impl SqlCheck {
+    pub fn new(operations: &[String], dialect: Option<Dialect>) -> Self {
+        let name = |word: &String| sql::operation_name(&word.to_ascii_uppercase()).to_owned();
+        Self {
+            allowed: operations.iter().map(name).collect(),
+            dialects: dialect.map_or(sql::DIALECTS.to_vec(), |dialect| vec![dialect]),
         }
-        false => "",
-    };
-    Err(format!(
-        "{cause}. Use only {}.{hint}",
-        listed(&allowed.iter().cloned().collect::<Vec<_>>())
-    ))
+    }
+
+    pub fn check(&self, text: &str) -> Result<(), String> {
+        let (mut refused, mut is_readable, mut is_empty, mut passes_somewhere) =
+            (None, false, true, false);
+        for &dialect in &self.dialects {
+            let (mut has_allowed, mut has_refused) = (false, false);
+            let can_read = sql::each_operation(text, dialect, &mut |operation| {
+                if self.allowed.iter().any(|allowed| allowed == operation) {
+                    has_allowed = true;
+                } else {
+                    has_refused = true;
+                    refused.get_or_insert_with(|| shown(operation));
+                }
+            });
+            is_readable |= can_read;
+            is_empty &= !has_allowed;
+            passes_somewhere |= can_read && has_allowed && !has_refused;
+        }
+        let cause = match refused {
+            _ if !is_readable => {
+                return Err("The SQL cannot be read: a quote is not closed, or a character is out of place. Correct it.".into());
+            }
+            Some(operation) => format!("The SQL operation {operation} is not allowed"),
+            None if is_empty => "The SQL holds no statement".into(),
+            None => return Ok(()),
+        };
+        let hint = " Only some SQL dialects read it so: use standard quotes and comments, quote names that are keywords, \
+                    or ask the user to set `sql_dialect` in the policy.";
+        let hint = if passes_somewhere { hint } else { "" };
+        Err(format!("{cause}. Use only {}.{hint}", listed(&self.allowed)))
+    }
 }

@@ -2,20 +2,23 @@
 
 use super::Dialect::{self, *};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Token<'t> {
-    Word(&'t str),
-    /// A literal, a quoted name or a variable.
-    Value,
-    Symbol(char),
-    /// Snowflake's `->>`, which leads to another statement.
-    Pipe,
-    /// The dialect rejects the statement that holds this.
-    Invalid,
+/// A word in capitals, one sign, or one of the constants below.
+type Token<'t> = &'t str;
+/// A literal, a quoted name or a variable.
+pub const VALUE: &str = "'";
+/// Snowflake's way to another statement.
+pub const PIPE: &str = "->>";
+/// The dialect rejects the statement that holds this.
+pub const INVALID: &str = "`";
+
+pub fn is_word(token: Token<'_>) -> bool {
+    matches!(token.as_bytes(), [b'A'..=b'Z' | b'_' | 128.., ..])
 }
 
-pub(super) struct Tokens<'t> {
+pub struct Tokens<'t> {
     rest: &'t str,
+    /// The whole text, with its ASCII letters in capitals.
+    capitals: &'t str,
     dialect: Dialect,
     /// Whether MySQL's `/*!50700 … */` is code. That depends on the server's version.
     runs_versioned_comments: bool,
@@ -23,12 +26,23 @@ pub(super) struct Tokens<'t> {
 }
 
 impl<'t> Tokens<'t> {
-    pub fn new(text: &'t str, dialect: Dialect, runs_versioned_comments: bool) -> Self {
-        Self { rest: text, dialect, runs_versioned_comments, in_code_comment: false }
+    pub fn new(
+        text: &'t str,
+        capitals: &'t str,
+        dialect: Dialect,
+        runs_versioned_comments: bool,
+    ) -> Self {
+        Self { rest: text, capitals, dialect, runs_versioned_comments, in_code_comment: false }
     }
 
     fn advance(&mut self, bytes: usize) {
         self.rest = self.rest.get(bytes..).unwrap_or_default();
+    }
+
+    /// The token that the last so many bytes make.
+    fn taken(&self, bytes: usize) -> Token<'t> {
+        let end = self.capitals.len() - self.rest.len();
+        &self.capitals[end - bytes..end]
     }
 
     fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'t str {
@@ -109,12 +123,12 @@ impl<'t> Tokens<'t> {
                 at += 1;
             } else if closes {
                 self.advance(at + closer.len());
-                return Token::Value;
+                return VALUE;
             }
             at += 1;
         }
         self.rest = "";
-        Token::Invalid
+        INVALID
     }
 
     /// PostgreSQL's `E'…'`, which goes on in a literal that follows on another line.
@@ -146,7 +160,7 @@ impl<'t> Tokens<'t> {
         if self.rest.starts_with("0x") || self.rest.starts_with("0X") {
             self.advance(2);
             self.take_while(|c| c.is_ascii_hexdigit());
-            return Token::Value;
+            return VALUE;
         }
         self.take_while(|c| c.is_ascii_digit() || c == '.');
         let is_exec = self.rest.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("exec"));
@@ -154,41 +168,42 @@ impl<'t> Tokens<'t> {
             self.advance(1);
             self.take_while(|c| c.is_ascii_digit());
         }
-        Token::Value
+        VALUE
     }
 
     fn name(&mut self) -> &'t str {
         let is_sqlserver = self.dialect == Sqlserver;
-        self.take_while(|c| match c {
-            '_' | '$' => true,
+        let name = self.take_while(|c| match c {
+            'a'..='z' | 'A'..='Z' | '0'..='9' | '_' | '$' => true,
             '@' | '#' => is_sqlserver,
-            _ => c.is_alphanumeric() || (!c.is_ascii() && !is_sqlserver),
-        })
+            _ => !c.is_ascii() && (!is_sqlserver || c.is_alphanumeric()),
+        });
+        self.taken(name.len())
     }
 
     fn word(&mut self) -> Token<'t> {
         let word = self.name();
-        let Some(literal) = self.rest.strip_prefix('\'') else { return Token::Word(word) };
+        let Some(literal) = self.rest.strip_prefix('\'') else { return word };
         match (self.dialect, word, literal.chars().next()) {
-            (Postgres, "e" | "E", _) => self.escape_string(),
-            (Oracle, "q" | "Q" | "nq" | "nQ" | "Nq" | "NQ", Some(opener)) => {
+            (Postgres, "E", _) => self.escape_string(),
+            (Oracle, "Q" | "NQ", Some(opener)) => {
                 let closer = "([{<".find(opener).map_or(opener, |at| char::from(b")]}>"[at]));
                 self.quoted(1 + opener.len_utf8(), &format!("{closer}'"), false)
             }
-            _ => Token::Word(word),
+            _ => word,
         }
     }
 
     /// SQLite lets a variable end in anything between parentheses, quotes included.
-    fn variable(&mut self, sigil: char) -> Token<'t> {
+    fn variable(&mut self) -> Token<'t> {
         self.advance(1);
         if self.name().is_empty() {
-            return Token::Symbol(sigil);
+            return self.taken(1);
         }
         if self.dialect == Sqlite && self.rest.starts_with('(') {
             self.take_while(|c| c != ')' && !c.is_ascii_whitespace());
         }
-        Token::Value
+        VALUE
     }
 }
 
@@ -196,13 +211,21 @@ impl<'t> Iterator for Tokens<'t> {
     type Item = Token<'t>;
 
     fn next(&mut self) -> Option<Token<'t>> {
-        while !self
-            .take_while(|c| c.is_ascii_whitespace() || c == '\x0b' || c == '\u{feff}')
-            .is_empty()
-            || self.skip_comment()
-        {}
-        let (rest, dialect) = (self.rest, self.dialect);
-        let first = rest.chars().next()?;
+        let dialect = self.dialect;
+        let first = loop {
+            let first = self.rest.chars().next()?;
+            let is_space = match first {
+                ' ' | '\t'..='\r' | '\u{feff}' => true,
+                '!'..='~' => false,
+                _ => dialect == Sqlserver && !first.is_alphabetic(),
+            };
+            if is_space {
+                self.advance(first.len_utf8());
+            } else if !matches!(first, '-' | '#' | '/' | '*') || !self.skip_comment() {
+                break first;
+            }
+        };
+        let rest = self.rest;
         if first == '$'
             && matches!(dialect, Postgres | Snowflake)
             && let Some(token) = self.dollar_string()
@@ -219,26 +242,21 @@ impl<'t> Iterator for Tokens<'t> {
             ('\'' | '"', _) | ('`', Mysql | Sqlite) => self.quoted(1, &rest[..1], false),
             ('[', Sqlite | Sqlserver) => self.quoted(1, "]", false),
             ('@', Mysql | Sqlserver) | ('#', Sqlserver) | ('$' | '@' | ':' | '#', Sqlite) => {
-                self.variable(first)
+                self.variable()
             }
             ('\\', Mysql) if rest.starts_with("\\N") => {
                 self.advance(2);
-                Token::Value
+                VALUE
             }
             ('-', Snowflake) if rest.starts_with("->>") => {
                 self.advance(3);
-                Token::Pipe
+                PIPE
             }
             ('0'..='9', _) => self.number(),
-            _ if first.is_alphabetic()
-                || first == '_'
-                || (!first.is_ascii() && dialect != Sqlserver) =>
-            {
-                self.word()
-            }
+            ('a'..='z' | 'A'..='Z' | '_' | '\u{80}'.., _) => self.word(),
             _ => {
-                self.advance(first.len_utf8());
-                if first == '`' { Token::Invalid } else { Token::Symbol(first) }
+                self.advance(1);
+                self.taken(1)
             }
         })
     }

@@ -1,0 +1,243 @@
+//! The operations of one statement. A keyword counts only where it can be a verb, since most
+//! databases let it be a name too.
+
+use super::Dialect;
+use super::tokens::{PIPE, VALUE, is_word};
+use crate::base::text::prefix;
+
+/// A token in capitals, with the two before it and the two after it.
+type Near<'t> = [&'t str; 5];
+
+const MAX_NAME_BYTES: usize = 32;
+const OPERATIONS: &str = "SELECT INSERT UPDATE DELETE MERGE INTO WITH EXPLAIN DESCRIBE SHOW ALTER \
+    CREATE DROP TRUNCATE SET BEGIN COMMIT ROLLBACK GRANT REVOKE DENY EXEC EXECUTE CALL DO USE \
+    BACKUP RESTORE CHECKPOINT DBCC DECLARE KILL RECONFIGURE REVERT SETUSER SHUTDOWN UPDATETEXT \
+    WAITFOR WRITETEXT PRAGMA REPLACE UPSERT COPY LOAD REFRESH ATTACH DETACH VACUUM REINDEX RENAME \
+    COMMENT LOCK PREPARE START SAVEPOINT RELEASE ANALYZE EXPORT IMPORT INSTALL DISABLE ENABLE \
+    UNDROP UNSET PUT GET REMOVE RM";
+/// No statement ends in one of these, so none starts after it.
+#[rustfmt::skip]
+const UNFINISHED: &[&str] = &[
+    ",", "=", "<", ">", "/", "%", "&", "|", "[", "SELECT", "DISTINCT", "AS", "FROM", "JOIN", "WHERE",
+    "AND", "OR", "NOT", "CASE", "WHEN", "FOR", "INTO", "TABLE", "EXISTS", "BETWEEN", "LIKE", "IN",
+    "TO", "COLUMN", "CONSTRAINT", "REFERENCES", "ADD", "SCHEMA", "VIEW", "INDEX", "GRANT", "REVOKE",
+];
+/// These follow a name. They neither continue a verb nor start a statement.
+#[rustfmt::skip]
+const AFTER_NAMES: &[&str] = &[
+    ",", ")", "=", "<", ">", "]", "ON", "AND", "OR", "IS", "IN", "LIKE", "BETWEEN", "JOIN", "INNER",
+    "LEFT", "RIGHT", "FULL", "CROSS", "WHERE", "ORDER", "HAVING", "UNION", "WHEN", "DESC", "TO", "OF",
+];
+/// What SQL Server's `BACKUP` and `RESTORE` act on.
+#[rustfmt::skip]
+const BACKED_UP: &[&str] = &[
+    "DATABASE", "LOG", "TRAN", "TRANSACTION", "CERTIFICATE", "MASTER", "SERVICE", "SYMMETRIC", "GROUP",
+    "SERVER", "FILELISTONLY", "HEADERONLY", "LABELONLY", "REWINDONLY", "VERIFYONLY",
+];
+
+pub fn known_operations() -> impl Iterator<Item = &'static str> {
+    OPERATIONS.split(' ')
+}
+
+pub(super) fn is_known(word: &str) -> bool {
+    word.len() > 1 && OPERATIONS.contains(word) && known_operations().any(|known| known == word)
+}
+
+/// The name under which an operation is reported, whichever of its spellings in capitals is given.
+pub fn operation_name(word: &str) -> &str {
+    match word {
+        "VALUES" | "TABLE" | "FROM" => "SELECT",
+        "DESC" => "DESCRIBE",
+        "EXEC" => "EXECUTE",
+        "SELECT INTO" => "INTO",
+        _ if word.len() > MAX_NAME_BYTES => prefix(word, MAX_NAME_BYTES),
+        _ => word,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Statement<'t> {
+    /// Its first word, or that of the statement which `EXPLAIN` is about.
+    head: &'t str,
+    operations: Vec<&'t str>,
+    /// The next `INTO` is part of an `INSERT` or its like.
+    awaits_into: bool,
+    /// It may be a `SET option ON`, which makes `ON` a last word.
+    has_set: bool,
+    has_merge: bool,
+    pub is_invalid: bool,
+}
+
+impl<'t> Statement<'t> {
+    /// Visits the operations if the statement is valid, says whether it is, and starts afresh.
+    pub fn finish(&mut self, visit: &mut dyn FnMut(&str)) -> bool {
+        let Self { head, mut operations, is_invalid, .. } = std::mem::take(self);
+        if head == "WITH" && operations.is_empty() {
+            operations.push(head);
+        }
+        operations.drain(..).filter(|_| !is_invalid).for_each(visit);
+        self.operations = operations;
+        !is_invalid
+    }
+
+    pub fn read(&mut self, near: &Near<'t>, dialect: Dialect) {
+        let [_, _, token, after, _] = *near;
+        if self.head.is_empty() {
+            match token {
+                // The start of a comment in another dialect.
+                "#" | "-" | "/" if token == "#" || after == token => self.is_invalid = true,
+                // SQL Server runs a procedure whose name opens the text.
+                VALUE if dialect == Dialect::Sqlserver => self.start("EXECUTE"),
+                VALUE | PIPE => self.is_invalid = true,
+                _ => self.start(token),
+            }
+        } else if token.len() == 1 {
+        } else if matches!(self.head, "EXPLAIN" | "DESCRIBE")
+            // Other words after `EXPLAIN` are its options, or the name of a table.
+            && after != ";"
+            && (after != "." || dialect == Dialect::Sqlserver && token.starts_with("EXEC"))
+            && token != "ANALYZE"
+            && is_known(token)
+        {
+            self.start(token);
+        } else if let Some(operation) = self.operation_at(near, dialect == Dialect::Sqlserver) {
+            self.add(operation);
+        }
+    }
+
+    fn start(&mut self, word: &'t str) {
+        self.head = operation_name(word);
+        self.has_set = self.head == "SET";
+        if self.head != "WITH" {
+            self.add(word);
+        }
+    }
+
+    fn add(&mut self, word: &'t str) {
+        let name = operation_name(word);
+        // `INSERT OVERWRITE INTO` has its `TRUNCATE` in between.
+        self.awaits_into = (self.awaits_into && name == "TRUNCATE")
+            || matches!(
+                name,
+                "INSERT" | "REPLACE" | "UPSERT" | "MERGE" | "COPY" | "LOAD" | "VACUUM"
+            );
+        if !self.operations.contains(&name) {
+            self.operations.push(name);
+        }
+    }
+
+    /// The operation that a token stands for in the middle of a statement.
+    fn operation_at(&mut self, near: &Near<'t>, is_sqlserver: bool) -> Option<&'t str> {
+        let [earlier, before, word, after, _] = *near;
+        // In `1.DROP` and `$.DROP`, the dot is part of a number.
+        if before == "." && (is_word(earlier) || matches!(earlier, VALUE | "." | ")" | "]")) {
+            return None;
+        }
+        let counts = match word {
+            // These do what another operation does, without its word.
+            "OVERWRITE" if before == "INSERT" => return Some("TRUNCATE"),
+            "REPLACE" if before == "OR" && matches!(after, "TABLE" | "SCHEMA" | "DATABASE") => {
+                return Some("DROP");
+            }
+            "PROCEDURE" if before == "AS" && after == "(" => return Some("CALL"),
+            // Until then, a `merge` may be a name or a hint.
+            "MATCHED" if self.has_merge && matches!(before, "WHEN" | "NOT") => {
+                return Some("MERGE");
+            }
+            "MERGE" => {
+                self.has_merge = true;
+                after == "INTO"
+            }
+            "SELECT" => {
+                !matches!(before, "GRANT" | "REVOKE" | ",") && !matches!(after, "USING" | "TO")
+            }
+            "INTO" => !std::mem::take(&mut self.awaits_into),
+            "REPLACE" | "UPSERT" => after == "INTO" || (before == "OR" && earlier == "UPDATE"),
+            "SET" => {
+                self.has_set = true;
+                is_sqlserver && self.head == "SELECT" && before != "CHARACTER" && self.is_verb(near)
+            }
+            "ON" => {
+                self.has_set |= matches!(before, "=" | "TRUSTWORTHY" | "DB_CHAINING");
+                false
+            }
+            "INSERT" | "UPDATE" | "DELETE" => {
+                // Where any database takes a statement, the words around it may be its names.
+                let is_verb = if self.head == "WITH" || matches!(before, "(" | ")") {
+                    !matches!(before, "FOR" | "AS" | "," | "SELECT")
+                        && !matches!(after, "," | ")" | "=")
+                        && (earlier, before) != ("NO", "KEY")
+                } else {
+                    self.is_verb(near)
+                };
+                is_verb
+                    && (is_sqlserver || self.head != "SELECT" || before == "(")
+                    && (after != "(" || word == "UPDATE" || before == "THEN")
+            }
+            _ => is_sqlserver && self.is_unseparated(near),
+        };
+        counts.then_some(word)
+    }
+
+    /// Whether a statement of SQL Server starts here, which needs no semicolon before it.
+    fn is_unseparated(&self, near: &Near<'_>) -> bool {
+        let [earlier, before, word, after, later] = *near;
+        let is_operand =
+            |token| token == VALUE || (is_word(token) && !matches!(token, "AS" | "END"));
+        let is_complete = match word {
+            "ALTER" | "CREATE" | "DROP" => {
+                let is_clause = matches!(after, "CONSTRAINT" | "NOT" | "FOREIGN" | "KEY")
+                    || (after, later) == ("PRIMARY", "KEY")
+                    || (self.head == "ALTER" && after == "COLUMN")
+                    || (after == "DEFAULT" && !is_operand(later))
+                    || (self.head == "SHOW" && before == "SHOW");
+                is_operand(after) && !is_clause
+            }
+            "BACKUP" | "RESTORE" => BACKED_UP.contains(&after) && later != "BY",
+            "TRUNCATE" => after == "TABLE",
+            "DISABLE" | "ENABLE" => self.head != "ALTER" && after == "TRIGGER",
+            "ADD" => {
+                self.head != "ALTER" && matches!(after, "SIGNATURE" | "COUNTER" | "SENSITIVITY")
+            }
+            "EXEC" | "EXECUTE" => after != ";",
+            "USE" => is_operand(after) && !matches!(after, "INDEX" | "KEY"),
+            "DBCC" | "DECLARE" | "DENY" | "GRANT" | "REVOKE" => {
+                is_operand(after) && after != "OPTION"
+            }
+            "KILL" => {
+                !is_word(after) && after != ";" || matches!(after, "QUERY" | "STATS" | "UOW" | "N")
+            }
+            "BEGIN" | "CHECKPOINT" | "COMMIT" | "REVERT" | "ROLLBACK" | "SHUTDOWN" => {
+                !matches!(after, "AS" | "." | "END")
+                    && [earlier, before, word] != ["ON", "CONFLICT", "ROLLBACK"]
+            }
+            "RECONFIGURE" | "SETUSER" | "UPDATETEXT" | "WAITFOR" | "WRITETEXT" => true,
+            _ => false,
+        };
+        is_complete && !matches!(before, "(" | "BY" | "THEN" | "HAVING") && self.is_verb(near)
+    }
+
+    /// Whether a keyword between these tokens can start a statement. Elsewhere it is a name,
+    /// or part of a clause such as `FOR UPDATE` or `ON DELETE CASCADE`.
+    fn is_verb(&self, near: &Near<'_>) -> bool {
+        let [earlier, before, word, after, later] = *near;
+        let is_action =
+            matches!(after, "CASCADE" | "RESTRICT" | "SET" | "NO" | "CURRENT_TIMESTAMP" | "NOW");
+        let follows_clause = match (earlier, before) {
+            (_, "ON") => is_action || !self.has_set,
+            ("ON", "COMMIT") => !self.has_set,
+            ("NO", "KEY") | ("IN", "SHARE") => true,
+            (_, "UPDATE" | "WITH") => !matches!(earlier, "FOR" | "AFTER" | "BEFORE"),
+            // In SQL Server a number may end in its sign, as `1e+` and `$-` do.
+            (_, "+" | "-") => earlier == ")" || is_word(earlier),
+            _ => UNFINISHED.contains(&before),
+        };
+        let precedes_clause = match (after, later) {
+            ("OR", "ABORT" | "FAIL" | "IGNORE" | "REPLACE" | "ROLLBACK" | "ALTER") => false,
+            ("FROM", _) => word != "DELETE",
+            ("GROUP", "BY") | (".", "*") => true,
+            _ => AFTER_NAMES.contains(&after),
+        };
+        !follows_clause && !precedes_clause
+    }
+}
