@@ -17,7 +17,7 @@ SAME_BYTES := "--remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo" "-
 SMALL_LINK := -Clinker=rust-lld -Clink-arg=--icf=all -Clink-arg=--pack-dyn-relocs=relr \
 	-Clink-arg=--script=.ci/occasional.ld -Clink-arg=--script=.ci/no-unwind.ld
 # Cargo's form of a list of flags that may hold spaces.
-STATIC_FLAGS = $$(printf '%s\n' $(SAME_BYTES) $(SMALL_LINK) | paste -sd "$$(printf '\037')" -)
+STATIC_FLAGS = $$(printf '%s\n' $(SAME_BYTES) $(SMALL_LINK) -Clink-arg=--wrap=memcpy | paste -sd "$$(printf '\037')" -)
 need_target = test -d "$$(rustc --print target-libdir --target $(1))" || rustup target add $(1)
 
 .PHONY: help build install demo test check cross-check integration-packages integration-check \

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(any(target_env = "musl", test))]
+mod copy;
 pub mod paths;
 pub mod process;
 pub mod sandbox;
