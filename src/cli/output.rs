@@ -4,23 +4,27 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
 use crate::base::{Context, Result, variable};
+use crate::report::to_json;
+
+const BUFFER_BYTES: usize = 64 << 10;
 
 pub fn print(text: impl Display) -> Result<()> {
-    stream(|out| write!(out, "{text}"))
+    print_text(&text.to_string())
+}
+
+fn print_text(text: &str) -> Result<()> {
+    stream(|out| out.write_all(text.as_bytes()))
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    stream(|out| {
-        let text = serde_json::to_string(value)?;
-        writeln!(out, "{}", crate::base::text::visible(&text))
-    })
+    print(to_json(value) + "\n")
 }
 
 /// Gives `write` a buffered stdout. A reader that leaves early, like `head`, is no error.
 pub fn stream(
     write: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> io::Result<()>,
 ) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other.context(|| "cannot write the output"),

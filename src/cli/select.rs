@@ -42,6 +42,10 @@ pub fn settings(args: &Args) -> Result<Settings> {
     selection(args)?.settings(&Home::locate()?)
 }
 
+pub fn is_for_all(args: &Args) -> bool {
+    !["--profile", "--server-id", "--state-dir"].iter().any(|flag| args.has(flag))
+}
+
 /// The chosen server, else all.
 pub fn states(args: &Args) -> Result<Vec<ServerState>> {
     selection(args)?.states(&Home::locate()?)

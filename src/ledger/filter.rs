@@ -40,7 +40,10 @@ impl Filter {
         is_kind
             && entry.unix_ms >= self.since_ms
             && self.outcome.is_none_or(|wanted| outcome == Some(wanted))
-            && self.tool.as_ref().is_none_or(|glob| tool.is_some_and(|tool| glob.matches(tool)))
+            && self
+                .tool
+                .as_ref()
+                .is_none_or(|glob| tool.is_some_and(|tool| glob.matches_ignoring_case(tool)))
             && self.trace.as_ref().is_none_or(|start| entry.trace_id.starts_with(start))
     }
 

@@ -9,13 +9,12 @@ use crate::base::clock::{self, rfc3339};
 use crate::config::Home;
 use crate::ledger::{Entry, EventKind, Item, Kinds};
 
-pub const EVENTS: Kinds =
-    Kinds::Events(&[EventKind::ApprovalRequested, EventKind::ApprovalSettled]);
+pub const EVENTS: &[EventKind] = &[EventKind::ApprovalRequested, EventKind::ApprovalSettled];
 /// Requests kept in wait of their settlement. Past this, one is given out as unsettled.
 const MAX_WAITING: usize = 4096;
 
 /// `approvalId`, `server`, `traceId`, `status`, `requestedAt`, `settledAt`, and the events' details.
-pub type Approval = BTreeMap<String, String>;
+type Approval = BTreeMap<String, String>;
 
 /// Gives out each approval when it is settled, and the others at the end: `pending` if it can
 /// still be decided, else `unsettled`.
@@ -25,7 +24,9 @@ pub(super) fn each(
     visit: &mut dyn FnMut(&Approval) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut waiting: BTreeMap<String, Approval> = BTreeMap::new();
-    reading.each(EVENTS, &mut |Entry { source, unix_ms, trace_id, item, .. }| {
+    reading.each(Kinds::Events(EVENTS), &mut |Entry {
+                                                   source, unix_ms, trace_id, item, ..
+                                               }| {
         let Item::Event(kind, details) = item else { return Ok(()) };
         let id = details.get("approvalId").cloned().unwrap_or_default();
         let mut approval = waiting.remove(&id).unwrap_or_default();

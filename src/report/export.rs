@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::fields::{CALL_FIELDS, Value, write_json, write_json_line, write_visible};
+use super::fields::CALL_FIELDS;
 use super::otlp::{self, Origin, Signal};
-use super::{Reading, approvals};
+use super::{Reading, Value, Writer, approvals, entry_json, to_json};
 use crate::base::clock::{rfc3339, unix_ms};
 use crate::base::text::visible;
-use crate::config::Home;
-use crate::ledger::{Entry, Kinds, Source};
+use crate::config::{Home, ServerState};
+use crate::ledger::{Entry, Item, Kinds, Source};
 
 /// Entries in one line of OTLP, which keeps a line far below the 20 MiB that collectors take.
 const OTLP_BATCH: usize = 500;
@@ -42,9 +42,8 @@ pub fn write(
 ) -> io::Result<()> {
     match format {
         Format::Bundle => bundle(reading, home, out),
-        Format::JsonLines => {
-            reading.each(Kinds::CallsAndEvents, &mut |entry| write_json_line(out, &entry))
-        }
+        Format::JsonLines => reading
+            .each(Kinds::CallsAndEvents, &mut |entry| writeln!(out, "{}", entry_json(&entry))),
         Format::Csv => csv(reading, out),
         Format::Otlp(signal) => otlp_lines(reading, home, signal, out),
     }
@@ -65,53 +64,51 @@ fn bundle(reading: &mut Reading, home: &Home, out: &mut dyn Write) -> io::Result
         let (head, public_key) = head.map(|head| (head.hash, head.public_key)).unzip();
         Server { id: &state.id, controller_id, head, public_key }
     });
-    let now = rfc3339(unix_ms());
-    write!(out, r#"{{"schema_version":"mcp.audit.v1","exported_at":"{now}","servers":"#)?;
-    write_json(out, &servers.collect::<Vec<_>>())?;
+    let (now, servers) = (rfc3339(unix_ms()), to_json(&servers.collect::<Vec<_>>()));
+    write!(out, r#"{{"schema_version":"mcp.audit.v1","exported_at":"{now}","servers":{servers}"#)?;
     out.write_all(b",\"events\":[")?;
-    let mut separator = "\n";
+    let (mut separator, mut has_approvals) = ("\n", false);
     reading.each(Kinds::CallsAndEvents, &mut |entry| {
-        out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
-        write_json(out, &entry)
+        has_approvals |=
+            matches!(entry.item, Item::Event(kind, _) if approvals::EVENTS.contains(&kind));
+        write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), entry_json(&entry))
     })?;
     out.write_all(b"\n],\"approvals\":[")?;
-    separator = "\n";
-    approvals::each(reading, home, &mut |approval| {
-        out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
-        write_json(out, approval)
-    })?;
-    out.write_all(b"\n],\"warnings\":")?;
-    write_json(out, &reading.warnings)?;
-    out.write_all(b"}\n")
+    if has_approvals {
+        separator = "\n";
+        approvals::each(reading, home, &mut |approval| {
+            write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), to_json(approval))
+        })?;
+    }
+    writeln!(out, "\n],\"warnings\":{}}}", to_json(&reading.warnings))
 }
 
 fn csv(reading: &mut Reading, out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<&str> = CALL_FIELDS.iter().map(|(name, _)| *name).collect();
     write!(out, "{}\r\n", names.join(","))?;
-    let mut row = String::new();
+    let mut row = Writer::default();
     reading.each(Kinds::Calls, &mut |entry| {
         let Some(call) = entry.call() else { return Ok(()) };
-        row.clear();
+        row.0.clear();
         for (_, get) in CALL_FIELDS {
             match get(&entry, call) {
-                Some(Value::Text(text)) => push_cell(&mut row, &text),
-                Some(Value::Json(raw)) => push_cell(&mut row, raw.get()),
-                Some(plain) => row += &serde_json::to_string(&plain)?,
+                Some(Value::Text(text)) => push_cell(&mut row.0, &text),
+                Some(Value::Json(json)) => push_cell(&mut row.0, json),
+                Some(plain) => row.value(&plain),
                 None => {}
             }
-            row.push(',');
+            row.0.push(',');
         }
-        row.pop();
-        row += "\r\n";
-        out.write_all(row.as_bytes())
+        row.close("\r\n");
+        out.write_all(row.0.as_bytes())
     })
 }
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 /// Where the list separator is a semicolon, it takes one for the start of a cell.
 fn push_cell(row: &mut String, text: &str) {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | b"-_.:/".contains(&byte);
-    if text.bytes().all(is_plain) && !text.starts_with('-') {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-'..=b':' | b'_');
+    if text.bytes().fold(true, |all, byte| all & is_plain(byte)) && !text.starts_with('-') {
         return row.push_str(text);
     }
     row.push('"');
@@ -131,19 +128,16 @@ fn otlp_lines(
     signal: Signal,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let origins =
-        reading.states.iter().map(|state| (state.dir.clone(), Origin::read(home, &state.dir)));
-    let origins: Vec<_> = origins.collect();
+    let origin = |state: &ServerState| (state.dir.clone(), Origin::read(home, &state.dir));
+    let origins: Vec<_> = reading.states.iter().map(origin).collect();
     let origin_of = |source: &Source| {
-        origins
-            .iter()
-            .find(|(dir, _)| dir.as_os_str() == source.state_dir)
-            .map(|(_, origin)| origin)
+        let found = origins.iter().find(|(dir, _)| dir.as_os_str() == source.state_dir);
+        found.map(|(_, origin)| origin)
     };
     let mut flush = |batch: &mut Vec<Entry>| {
         let body = otlp::request(signal, batch, &origin_of);
         batch.clear();
-        body.map_or(Ok(()), |body| write_visible(out, &body).and_then(|()| out.write_all(b"\n")))
+        body.map_or(Ok(()), |body| writeln!(out, "{body}"))
     };
     let mut batch = Vec::new();
     reading.each(Kinds::CallsAndEvents, &mut |entry| {

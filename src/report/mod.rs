@@ -1,6 +1,6 @@
 //! Reports: what the ledger holds, put for people and for other programs.
 
-pub mod approvals;
+mod approvals;
 pub mod explain;
 pub mod export;
 mod fields;
@@ -11,8 +11,10 @@ mod since;
 pub mod summary;
 pub mod terminal;
 pub mod verification;
+mod writer;
 
-pub use fields::write_json_line;
+pub use fields::entry_json;
 pub use progress::Progress;
 pub use reading::Reading;
 pub use since::parse_since;
+pub use writer::{Value, Writer, to_json};

@@ -5,17 +5,18 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::terminal::ruling;
-use crate::base::VERSION;
+use super::{Value, Writer};
 use crate::base::crypto::short_hash;
 use crate::base::encoding::from_hex;
+use crate::base::{VERSION, clock};
 use crate::config::Home;
 use crate::ledger::{self, Call, CallOutcome, Entry, Head, Item, Source, name_of};
 use crate::state::authority::stored_controller_id;
 
 const SERVICE: &str = "mcp-guardian";
 const TOOLS_CALL: &str = "tools/call";
-const SPAN_KIND_CLIENT: u8 = 3;
-const STATUS_ERROR: u8 = 2;
+const SPAN_KIND_CLIENT: Value = Value::Count(3);
+const STATUS_ERROR: &str = "2";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
@@ -26,7 +27,6 @@ pub enum Signal {
 }
 
 /// What a state directory adds to the resource.
-#[derive(Debug, Clone, Default)]
 pub struct Origin {
     pub controller_id: Option<String>,
     pub head: Option<Head>,
@@ -42,55 +42,199 @@ impl Origin {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
-pub enum Attribute<'a> {
-    Text(&'a str),
-    Int(u64),
-    Bool(bool),
+/// A record of an exporter's own, which is in no ledger.
+pub struct Notice<'a> {
+    pub event: &'static str,
+    /// The receipt or the head that it is about.
+    pub hash: &'a str,
+    pub source: &'a Source,
+    pub origin: &'a Origin,
 }
 
-pub type Visit<'a> = &'a mut dyn FnMut(&str, Attribute);
+/// A key, and a text that is left out if it is empty.
+type Attribute<'a> = (&'static str, Option<&'a str>);
 
-/// The attributes of the process that wrote the entry.
-pub fn resource_attributes(source: &Source, origin: Option<&Origin>, visit: Visit) {
+/// The attributes of the process that wrote an entry.
+pub fn resource<'a>(source: &'a Source, origin: Option<&'a Origin>) -> [Attribute<'a>; 7] {
     let head = origin.and_then(|origin| origin.head.as_ref());
-    texts(
-        visit,
-        &[
-            ("service.name", Some(SERVICE)),
-            ("service.version", Some(VERSION)),
-            ("mcp.server.id", Some(&source.server)),
-            ("mcp.controller.id", origin.and_then(|origin| origin.controller_id.as_deref())),
-            ("mcp.enforcement", Some(&source.enforcement)),
-            ("mcp.ledger.head", head.map(|head| head.hash.as_str())),
-            ("mcp.ledger.public_key", head.map(|head| head.public_key.as_str())),
-        ],
-    );
+    [
+        ("service.name", Some(SERVICE)),
+        ("service.version", Some(VERSION)),
+        ("mcp.server.id", Some(&source.server)),
+        ("mcp.controller.id", origin.and_then(|origin| origin.controller_id.as_deref())),
+        ("mcp.enforcement", Some(&*source.enforcement).filter(|mode| !mode.is_empty())),
+        ("mcp.ledger.head", head.map(|head| head.hash.as_str())),
+        ("mcp.ledger.public_key", head.map(|head| head.public_key.as_str())),
+    ]
 }
 
-pub fn attributes(entry: &Entry, visit: Visit) {
-    texts(
-        visit,
-        &[("mcp.session.id", Some(&entry.trace_id)), ("mcp.receipt.hash", Some(&entry.hash))],
-    );
-    visit("mcp.receipt.seq", Attribute::Int(entry.seq));
-    match &entry.item {
-        Item::Call(call) => call_attributes(call, visit),
-        Item::Event(kind, details) => {
-            visit("mcp.event", Attribute::Text(&name_of(kind)));
-            for (key, text) in details {
-                visit(&format!("mcp.event.{key}"), Attribute::Text(text));
-            }
-        }
+fn error_type(call: &Call) -> Option<&'static str> {
+    match call.outcome {
+        CallOutcome::Success | CallOutcome::Running => None,
+        CallOutcome::Error if call.method.is_none() => Some("tool_error"),
+        CallOutcome::Error => Some("_OTHER"),
+        outcome => Some(outcome.name()),
     }
 }
 
-fn call_attributes(call: &Call, visit: Visit) {
-    let tool = call.method.is_none().then_some(call.tool.as_str());
-    let is_resource = call.method.as_deref() == Some("resources/read");
-    texts(
-        visit,
-        &[
+/// The body of a POST to `/v1/logs` or `/v1/traces`. `None` if it would be empty.
+pub fn request<'a>(
+    signal: Signal,
+    entries: &[Entry],
+    origin_of: &dyn Fn(&Source) -> Option<&'a Origin>,
+) -> Option<String> {
+    let mut groups: Vec<(&Source, Vec<&Entry>)> = Vec::new();
+    for entry in entries.iter().filter(|entry| signal == Signal::Logs || entry.call().is_some()) {
+        match groups.iter_mut().rfind(|(source, _)| **source == *entry.source) {
+            Some((_, group)) => group.push(entry),
+            None => groups.push((&entry.source, vec![entry])),
+        }
+    }
+    let mut body = Body::new(signal);
+    for (source, group) in &groups {
+        body.start_resource(source, origin_of(source));
+        group.iter().for_each(|entry| body.item(entry));
+        body.json.close("]}]},");
+    }
+    body.json.close("]}");
+    Some(body.json.0).filter(|_| !groups.is_empty())
+}
+
+/// The body of a POST with that one record.
+pub fn notice(signal: Signal, notice: &Notice) -> String {
+    let (mut body, now) = (Body::new(signal), clock::unix_ms());
+    body.start_resource(notice.source, Some(notice.origin));
+    body.json.raw(&["{"]);
+    if signal == Signal::Logs {
+        body.log_record(now, notice.event);
+    } else {
+        let ids = short_hash(notice.hash.as_bytes(), 32);
+        body.json.text("traceId", &ids[..32]);
+        body.json.text("spanId", &ids[48..]);
+        body.span(now, 0, notice.event);
+    }
+    body.start_attributes(&[
+        ("mcp.event", Some(notice.event)),
+        ("mcp.event.hash", Some(notice.hash)),
+    ]);
+    body.json.close("]}]}]}]}");
+    body.json.0
+}
+
+struct Body {
+    signal: Signal,
+    json: Writer,
+}
+
+impl Body {
+    fn new(signal: Signal) -> Self {
+        let list = if signal == Signal::Logs { "resourceLogs" } else { "resourceSpans" };
+        Self { signal, json: Writer(format!(r#"{{"{list}":["#)) }
+    }
+
+    fn start_resource(&mut self, source: &Source, origin: Option<&Origin>) {
+        let (scopes, items) = match self.signal {
+            Signal::Logs => ("scopeLogs", "logRecords"),
+            Signal::Traces => ("scopeSpans", "spans"),
+        };
+        self.json.raw(&[r#"{"resource":{"#]);
+        self.start_attributes(&resource(source, origin));
+        self.json.close(&format!(
+            r#"]}},"{scopes}":[{{"scope":{{"name":"{SERVICE}","version":"{VERSION}"}},"{items}":["#
+        ));
+    }
+
+    fn item(&mut self, entry: &Entry) {
+        let parent =
+            entry.call().and_then(|call| ledger::valid_traceparent(call.traceparent.as_ref()?));
+        let trace = parent.map_or_else(|| id::<16>(&entry.trace_id), |parent| parent[3..35].into());
+        self.json.raw(&["{"]);
+        self.json.text("traceId", &trace);
+        if entry.call().is_some() {
+            self.json.text("spanId", &id::<8>(&entry.hash));
+        }
+        match (self.signal, entry.call()) {
+            (Signal::Traces, Some(call)) => self.span_of(entry, call, parent),
+            _ => self.log_record_of(entry),
+        }
+        let (session, hash) = (Some(&*entry.trace_id), Some(&*entry.hash));
+        self.start_attributes(&[("mcp.session.id", session), ("mcp.receipt.hash", hash)]);
+        self.integer("mcp.receipt.seq", entry.seq);
+        match &entry.item {
+            Item::Call(call) => self.call_attributes(call),
+            Item::Event(kind, details) => {
+                self.texts(&[("mcp.event", Some(&name_of(kind)))]);
+                for (key, text) in details {
+                    let key = format!("mcp.event.{key}");
+                    self.attribute(&key, "stringValue", Value::Text(text.into()));
+                }
+            }
+        }
+        self.json.close("]},");
+    }
+
+    fn span_of(&mut self, entry: &Entry, call: &Call, parent: Option<&str>) {
+        if let Some(parent) = parent {
+            self.json.text("parentSpanId", &parent[36..52]);
+        }
+        let name = call.method.clone().unwrap_or_else(|| [TOOLS_CALL, " ", &call.tool].concat());
+        self.span(entry.unix_ms, call.duration_us.unwrap_or(0), &name);
+        self.json.member("kind", &SPAN_KIND_CLIENT);
+        if error_type(call).is_some() {
+            let message = call.error.clone().or_else(|| ruling(call)).unwrap_or_default();
+            self.json.raw(&[r#""status":{"code":"#, STATUS_ERROR, ","]);
+            self.json.text("message", &message);
+            self.json.close("},");
+        }
+    }
+
+    fn span(&mut self, unix_ms: u64, duration_us: u64, name: &str) {
+        self.json.text("name", name);
+        self.time("startTimeUnixNano", unix_ms, 0);
+        self.time("endTimeUnixNano", unix_ms, duration_us);
+    }
+
+    fn log_record_of(&mut self, entry: &Entry) {
+        use ledger::EventKind::{PolicyRejected, SecretFound, ToolChanged, ToolFlagged};
+        let (info, warn, error) = (("9", "INFO"), ("13", "WARN"), ("17", "ERROR"));
+        let ((number, severity), text) = match &entry.item {
+            Item::Call(call) => {
+                let severity = match call.outcome {
+                    CallOutcome::Error => error,
+                    CallOutcome::Blocked | CallOutcome::Unknown => warn,
+                    _ if call.action == ledger::Action::ShadowDeny => warn,
+                    _ => info,
+                };
+                (severity, [&call.tool, " ", call.outcome.name()].concat())
+            }
+            Item::Event(kind @ (PolicyRejected | SecretFound | ToolChanged | ToolFlagged), _) => {
+                (warn, name_of(kind))
+            }
+            Item::Event(kind, _) => (info, name_of(kind)),
+        };
+        self.json.raw(&[r#""severityNumber":"#, number, r#","severityText":""#, severity, "\","]);
+        self.log_record(entry.unix_ms, &text);
+    }
+
+    fn log_record(&mut self, unix_ms: u64, text: &str) {
+        self.time("timeUnixNano", unix_ms, 0);
+        self.time("observedTimeUnixNano", unix_ms, 0);
+        self.json.raw(&[r#""body":{"#]);
+        self.json.text("stringValue", text);
+        self.json.close("},");
+    }
+
+    fn time(&mut self, key: &str, unix_ms: u64, later_us: u64) {
+        let nanos = unix_ms.saturating_mul(1000).saturating_add(later_us).saturating_mul(1000);
+        self.json.raw(&["\"", key, "\":\""]);
+        self.json.value(&Value::Count(nanos));
+        self.json.raw(&["\","]);
+    }
+
+    fn call_attributes(&mut self, call: &Call) {
+        let tool = call.method.is_none().then_some(call.tool.as_str());
+        let is_resource = call.method.as_deref() == Some("resources/read");
+        self.texts(&[
             ("mcp.method.name", Some(call.method.as_deref().unwrap_or(TOOLS_CALL))),
             ("gen_ai.operation.name", tool.and(Some("execute_tool"))),
             ("gen_ai.tool.name", tool),
@@ -110,169 +254,40 @@ fn call_attributes(call: &Call, visit: Visit) {
             ("mcp.argument_hash", call.argument_hash.as_deref()),
             ("mcp.reason", call.reason.as_deref()),
             ("mcp.error_text", call.error.as_deref()),
-        ],
-    );
-    visit("mcp.duration_ms", Attribute::Int(call.duration_us.unwrap_or(0) / 1000));
-    if let Some(in_scope) = call.in_scope {
-        visit("mcp.in_scope", Attribute::Bool(in_scope));
-    }
-    if call.unsigned {
-        visit("mcp.receipt.unsigned", Attribute::Bool(true));
-    }
-}
-
-fn texts(visit: Visit, attributes: &[(&str, Option<&str>)]) {
-    for (key, text) in attributes {
-        if let Some(text) = text.filter(|text| !text.is_empty()) {
-            visit(key, Attribute::Text(text));
-        }
-    }
-}
-
-fn error_type(call: &Call) -> Option<&'static str> {
-    match call.outcome {
-        CallOutcome::Success | CallOutcome::Running => None,
-        CallOutcome::Error if call.method.is_none() => Some("tool_error"),
-        CallOutcome::Error => Some("_OTHER"),
-        outcome => Some(outcome.name()),
-    }
-}
-
-/// The body of a POST to `/v1/logs` or `/v1/traces`. `None` if it would be empty.
-pub fn request<'a>(
-    signal: Signal,
-    entries: &[Entry],
-    origin_of: &dyn Fn(&Source) -> Option<&'a Origin>,
-) -> Option<String> {
-    let (kind, items) = match signal {
-        Signal::Logs => ("Logs", "logRecords"),
-        Signal::Traces => ("Spans", "spans"),
-    };
-    let mut groups: Vec<(&Source, Vec<&Entry>)> = Vec::new();
-    for entry in entries.iter().filter(|entry| signal == Signal::Logs || entry.call().is_some()) {
-        match groups.iter_mut().rfind(|(source, _)| **source == *entry.source) {
-            Some((_, group)) => group.push(entry),
-            None => groups.push((&entry.source, vec![entry])),
-        }
-    }
-    let mut body = Body(Vec::new());
-    body.raw(&[r#"{"resource"#, kind, r#"":["#]);
-    for (source, group) in &groups {
-        body.raw(&[r#"{"resource":{"#]);
-        body.attributes(&|visit| resource_attributes(source, origin_of(source), visit));
-        body.raw(&[
-            r#"},"scope"#,
-            kind,
-            r#"":[{"scope":{"name":""#,
-            SERVICE,
-            r#"","version":""#,
-            VERSION,
         ]);
-        body.raw(&[r#""},""#, items, r#"":["#]);
-        for entry in group {
-            body.item(signal, entry);
+        self.integer("mcp.duration_ms", call.duration_us.unwrap_or(0) / 1000);
+        if let Some(in_scope) = call.in_scope {
+            self.attribute("mcp.in_scope", "boolValue", Value::Flag(in_scope));
         }
-        body.close("]}]},");
-    }
-    body.close("]}");
-    String::from_utf8(body.0).ok().filter(|_| !groups.is_empty())
-}
-
-/// Each item of a list is written with a comma after it, and `close` takes back the last.
-struct Body(Vec<u8>);
-
-impl Body {
-    fn item(&mut self, signal: Signal, entry: &Entry) {
-        let parent =
-            entry.call().and_then(|call| ledger::valid_traceparent(call.traceparent.as_ref()?));
-        self.raw(&[
-            r#"{"traceId":""#,
-            &parent.map_or_else(|| id::<16>(&entry.trace_id), |parent| parent[3..35].into()),
-            "\",",
-        ]);
-        if entry.call().is_some() {
-            self.raw(&[r#""spanId":""#, &id::<8>(&entry.hash), "\","]);
-        }
-        match (signal, entry.call()) {
-            (Signal::Traces, Some(call)) => self.span(entry, call, parent),
-            _ => self.log_record(entry),
-        }
-        self.attributes(&|visit| attributes(entry, visit));
-        self.raw(&["},"]);
-    }
-
-    fn span(&mut self, entry: &Entry, call: &Call, parent: Option<&str>) {
-        if let Some(parent) = parent {
-            self.raw(&[r#""parentSpanId":""#, &parent[36..52], "\","]);
-        }
-        let name = call.method.clone().unwrap_or_else(|| format!("{TOOLS_CALL} {}", call.tool));
-        self.text(r#""name":"#, &name, &format!(r#","kind":{SPAN_KIND_CLIENT},"#));
-        self.time("startTimeUnixNano", entry.unix_ms, 0);
-        self.time("endTimeUnixNano", entry.unix_ms, call.duration_us.unwrap_or(0));
-        if error_type(call).is_some() {
-            let message = call.error.clone().or_else(|| ruling(call)).unwrap_or_default();
-            self.text(&format!(r#""status":{{"code":{STATUS_ERROR},"message":"#), &message, "},");
+        if call.unsigned {
+            self.attribute("mcp.receipt.unsigned", "boolValue", Value::Flag(true));
         }
     }
 
-    fn log_record(&mut self, entry: &Entry) {
-        use ledger::EventKind::{PolicyRejected, SecretFound, ToolChanged, ToolFlagged};
-        let (info, warn, error) = (("9", "INFO"), ("13", "WARN"), ("17", "ERROR"));
-        let ((number, severity), text) = match &entry.item {
-            Item::Call(call) => {
-                let severity = match call.outcome {
-                    CallOutcome::Error => error,
-                    CallOutcome::Blocked | CallOutcome::Unknown => warn,
-                    _ if call.action == ledger::Action::ShadowDeny => warn,
-                    _ => info,
-                };
-                (severity, format!("{} {}", call.tool, call.outcome.name()))
+    fn start_attributes(&mut self, attributes: &[Attribute]) {
+        self.json.raw(&[r#""attributes":["#]);
+        self.texts(attributes);
+    }
+
+    fn texts(&mut self, attributes: &[Attribute]) {
+        for (key, text) in attributes {
+            if let Some(text) = text.filter(|text| !text.is_empty()) {
+                self.attribute(key, "stringValue", Value::Text(text.into()));
             }
-            Item::Event(kind @ (PolicyRejected | SecretFound | ToolChanged | ToolFlagged), _) => {
-                (warn, name_of(kind))
-            }
-            Item::Event(kind, _) => (info, name_of(kind)),
-        };
-        self.time("timeUnixNano", entry.unix_ms, 0);
-        self.time("observedTimeUnixNano", entry.unix_ms, 0);
-        self.raw(&[r#""severityNumber":"#, number, r#","severityText":""#, severity, "\","]);
-        self.text(r#""body":{"stringValue":"#, &text, "},");
+        }
     }
 
-    fn attributes(&mut self, list: &dyn Fn(Visit)) {
-        self.raw(&[r#""attributes":["#]);
-        list(&mut |key, value| {
-            self.text(r#"{"key":"#, key, r#","value":{"#);
-            match value {
-                Attribute::Text(text) => self.text(r#""stringValue":"#, text, "}},"),
-                Attribute::Int(number) => {
-                    self.text(r#""intValue":"#, &number.min(i64::MAX as u64).to_string(), "}},");
-                }
-                Attribute::Bool(flag) => self.raw(&[r#""boolValue":"#, &flag.to_string(), "}},"]),
-            }
-        });
-        self.close("]");
+    fn integer(&mut self, key: &str, number: u64) {
+        let digits = number.min(i64::MAX as u64).to_string();
+        self.attribute(key, "intValue", Value::Text(digits.into()));
     }
 
-    fn time(&mut self, key: &str, unix_ms: u64, later_us: u64) {
-        let nanos = unix_ms.saturating_mul(1000).saturating_add(later_us).saturating_mul(1000);
-        self.raw(&["\"", key, "\":\"", &nanos.to_string(), "\","]);
-    }
-
-    fn text(&mut self, before: &str, text: &str, after: &str) {
-        self.raw(&[before]);
-        // A string always serialises, and a `Vec` takes any write.
-        let _ = serde_json::to_writer(&mut self.0, text);
-        self.raw(&[after]);
-    }
-
-    fn close(&mut self, end: &str) {
-        self.0.pop_if(|last| *last == b',');
-        self.raw(&[end]);
-    }
-
-    fn raw(&mut self, parts: &[&str]) {
-        parts.iter().for_each(|part| self.0.extend_from_slice(part.as_bytes()));
+    fn attribute(&mut self, key: &str, kind: &str, value: Value) {
+        self.json.raw(&[r#"{"key":"#]);
+        self.json.string(key);
+        self.json.raw(&[r#","value":{"#]);
+        self.json.member(kind, &value);
+        self.json.close("}},");
     }
 }
 

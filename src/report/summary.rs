@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::{Serialize, Serializer};
 
 use super::Reading;
-use super::fields::millis;
 use super::terminal::duration;
 use crate::base::Sort;
 use crate::base::text::visible;
@@ -20,8 +19,8 @@ const OTHER_TOOLS: &str = "(other tools)";
 const PERCENTILES: [(&str, u64); 4] = [("p50", 50), ("p95", 95), ("p99", 99), ("max", 100)];
 
 /// Calls by outcome. In JSON: `calls`, and a member for each outcome.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Counts([u64; CallOutcome::NAMES.len()]);
+#[derive(Default)]
+pub(super) struct Counts([u64; CallOutcome::NAMES.len()]);
 
 impl Counts {
     pub fn add(&mut self, outcome: CallOutcome) {
@@ -44,7 +43,7 @@ impl Serialize for Counts {
 }
 
 /// Durations, rounded down to two significant digits so that memory does not grow with calls.
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Latencies {
     counts: BTreeMap<u64, u64>,
     max_us: u64,
@@ -70,15 +69,12 @@ impl Latencies {
 
 impl Serialize for Latencies {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut object = serializer.serialize_map(None)?;
-        for (name, percent) in PERCENTILES {
-            object.serialize_entry(name, &self.percentile(percent).map(millis))?;
-        }
-        object.end()
+        let millis = |percent| self.percentile(percent).map(|us| us as f64 / 1000.0);
+        serializer.collect_map(PERCENTILES.map(|(name, percent)| (name, millis(percent))))
     }
 }
 
-#[derive(Debug, Default, serde::Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Row {
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -97,7 +93,7 @@ impl Row {
     }
 }
 
-#[derive(Debug, Default, serde::Serialize)]
+#[derive(Default, Serialize)]
 pub struct Summary {
     total: Row,
     /// The busiest first.

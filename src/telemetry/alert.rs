@@ -1,8 +1,7 @@
 //! What webhooks are told, and how a flood of it is folded.
 
-use serde_json::{Map, Value, json};
-
 use crate::ledger::{CallOutcome, Entry, EventKind, Gate, Item, name_of};
+use crate::report::{Value, Writer};
 
 /// More of one kind than this wait as a count in the last.
 const MAX_WAITING_OF_A_KIND: usize = 5;
@@ -63,19 +62,19 @@ impl Queue {
 
 impl Alert {
     /// What happened, in the order in which a person wants to read it.
-    pub fn facts(&self) -> Vec<(&str, Value)> {
-        let mut facts: Vec<(&str, Value)> = match &self.entry.item {
+    pub fn facts(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
+        let facts = match &self.entry.item {
             Item::Call(call) => vec![
-                ("toolName", call.tool.as_str().into()),
-                ("target", call.target.as_str().into()),
-                ("gate", call.gate.map(name_of).into()),
-                ("ruleId", call.rule_id.as_deref().into()),
-                ("approvalId", call.approval_id.as_deref().into()),
-                ("reason", call.reason.as_deref().into()),
+                ("toolName", Value::text(&call.tool)),
+                ("target", Value::text(&call.target)),
+                ("gate", call.gate.map(name_of).and_then(Value::text)),
+                ("ruleId", call.rule_id.as_ref().and_then(Value::text)),
+                ("approvalId", call.approval_id.as_ref().and_then(Value::text)),
+                ("reason", call.reason.as_ref().and_then(Value::text)),
             ],
             Item::Event(_, details) => {
-                let text = |key: &str| details.get(key).map(String::as_str).into();
-                let count = |key: &str| details.get(key).and_then(|n| n.parse::<u64>().ok()).into();
+                let text = |key: &str| Value::text(details.get(key)?);
+                let count = |key: &str| details.get(key)?.parse().ok().map(Value::Count);
                 vec![
                     ("toolName", text("tool")),
                     ("target", text("target")),
@@ -89,24 +88,20 @@ impl Alert {
                 ]
             }
         };
-        facts.retain(|(_, value)| !value.is_null());
-        facts
+        facts.into_iter().filter_map(|(key, value)| Some((key, value?)))
     }
 
     /// The body for a URL of no known service.
     pub fn generic(&self) -> String {
         let Entry { source, trace_id, hash, unix_ms, .. } = &self.entry;
-        let mut facts = self.facts();
-        facts.extend([
-            ("server", source.server.as_str().into()),
-            ("traceId", trace_id.as_str().into()),
-            ("hash", hash.as_str().into()),
-            ("count", self.count.into()),
-        ]);
-        let mut data = Map::new();
-        for (key, value) in facts {
-            data.insert(key.to_owned(), value);
-        }
-        json!({"event": self.kind.name(), "timestamp": unix_ms, "data": data}).to_string()
+        let event = self.kind.name();
+        let mut json = Writer(format!(r#"{{"event":"{event}","timestamp":{unix_ms},"data":{{"#));
+        self.facts().for_each(|(key, value)| json.member(key, &value));
+        json.text("server", &source.server);
+        json.text("traceId", trace_id);
+        json.text("hash", hash);
+        json.member("count", &Value::Count(self.count));
+        json.close("}}");
+        json.0
     }
 }

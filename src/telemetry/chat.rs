@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::alert::{Alert, Kind};
 use crate::base::Sort;
 use crate::base::text::{shorten, visible};
 use crate::http::client::Url;
+use crate::json::quote;
 use crate::ledger::Gate;
+use crate::report::Value;
 
 const MAX_VALUE_BYTES: usize = 200;
 /// Kept free for the code fence, and for the line that counts what did not fit.
@@ -56,33 +56,26 @@ impl Chat {
 
     pub fn message(self, alerts: &[Alert]) -> String {
         let text = self.text(alerts);
-        let body = match self {
-            Self::Discord => json!({
-                "content": format!("```\n{text}```"),
-                "allowed_mentions": {"parse": []},
-                "flags": SUPPRESS_EMBEDS,
-            }),
-            Self::Slack => {
-                // This is shown in notifications and is read as markup, so it has our words alone.
-                let kind = alerts.iter().map(|alert| alert.kind).min().map_or("", Kind::name);
-                let text = json!({"type": "plain_text", "text": text, "emoji": false});
-                json!({
-                    "text": format!("mcp-guardian: {kind}"),
-                    "blocks": [{"type": "section", "text": text}],
-                    "unfurl_links": false,
-                    "unfurl_media": false,
-                })
-            }
+        match self {
+            Self::Discord => format!(
+                r#"{{"content":{},"allowed_mentions":{{"parse":[]}},"flags":{SUPPRESS_EMBEDS}}}"#,
+                quote(&format!("```\n{text}```"))
+            ),
+            // Its `text` is shown in notifications and is read as markup, so it has our words alone.
+            Self::Slack => format!(
+                r#"{{"text":"mcp-guardian: {}","blocks":[{{"type":"section","text":{}}}],{}}}"#,
+                alerts.iter().map(|alert| alert.kind).min().map_or("", Kind::name),
+                format_args!(r#"{{"type":"plain_text","text":{},"emoji":false}}"#, quote(&text)),
+                r#""unfurl_links":false,"unfurl_media":false"#
+            ),
             // Telegram finds mentions, commands and links in any text that is not marked as code.
-            Self::Telegram => json!({
-                "text": text.trim_end(),
-                "entities": [
-                    {"type": "pre", "offset": 0, "length": text.trim_end().encode_utf16().count()},
-                ],
-                "link_preview_options": {"is_disabled": true},
-            }),
-        };
-        body.to_string()
+            Self::Telegram => format!(
+                r#"{{"text":{},"entities":[{{"type":"pre","offset":0,"length":{}}}],{}}}"#,
+                quote(text.trim_end()),
+                text.trim_end().encode_utf16().count(),
+                r#""link_preview_options":{"is_disabled":true}"#
+            ),
+        }
     }
 
     fn text(self, alerts: &[Alert]) -> String {
@@ -110,8 +103,12 @@ impl Chat {
     fn paragraph(self, alert: &Alert) -> String {
         let (kind, server) = (alert.kind.name(), self.inert(&alert.entry.source.server));
         let mut paragraph = format!("mcp-guardian: {kind} on {server}\n");
-        for (key, value) in alert.facts().into_iter().filter(|(_, value)| value != "") {
-            let shown = value.as_str().map_or_else(|| value.to_string(), |text| self.inert(text));
+        for (key, value) in alert.facts() {
+            let shown = match value {
+                Value::Text(text) if !text.is_empty() => self.inert(&text),
+                Value::Count(count) => count.to_string(),
+                _ => continue,
+            };
             paragraph += &format!("  {key}: {shown}\n");
         }
         if alert.count > 1 {
@@ -134,7 +131,7 @@ impl Chat {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::super::alert::Queue;
     use super::*;

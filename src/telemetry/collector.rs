@@ -7,8 +7,8 @@ use super::endpoint::{Endpoint, Reply};
 use super::worker::Failure;
 use crate::base::warn;
 use crate::config::Batching;
-use crate::ledger::{Entry, Exporter, Source};
-use crate::report::otlp::Origin;
+use crate::ledger::{Entry, Exporter};
+use crate::report::otlp::{Notice, Origin};
 
 /// The lowest limit among the common backends, such as CloudWatch Logs.
 const MAX_REQUEST_BYTES: usize = 1_000_000;
@@ -44,15 +44,6 @@ pub trait Format: Send {
     fn complaint(&self, _reply: &Reply) -> Option<String> {
         None
     }
-}
-
-/// A record of the exporter's own, which is in no ledger.
-pub struct Notice<'a> {
-    pub event: &'static str,
-    /// The receipt or the head that it is about.
-    pub hash: &'a str,
-    pub source: &'a Source,
-    pub origin: &'a Origin,
 }
 
 impl Collector {

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::collector::{Collector, Notice};
+use super::collector::Collector;
 use super::worker::{Failure, Job, Step};
 use crate::config::{Batching, Home, ServerState, Settings};
 use crate::ledger::{Cursor, Entry};
-use crate::report::otlp::Origin;
+use crate::report::otlp::{Notice, Origin};
 use crate::state::authority;
 
 const MAX_BATCH_ENTRIES: usize = 500;

@@ -1,15 +1,12 @@
 //! OTLP over HTTP, in JSON.
 
-use serde_json::{Value, json};
-
-use super::collector::{Collector, Format, Notice, Route};
+use super::collector::{Collector, Format, Route};
 use super::endpoint::{Endpoint, Reply, extended};
-use crate::base::encoding::hex;
-use crate::base::{Result, clock, crypto};
+use crate::base::Result;
 use crate::config::Otlp;
 use crate::http::client::{Client, Url};
 use crate::ledger::{Entry, Exporter};
-use crate::report::otlp::{self, Attribute, Origin, Signal};
+use crate::report::otlp::{self, Notice, Origin, Signal};
 
 const PATHS: [(Signal, &str); 2] = [(Signal::Logs, "/v1/logs"), (Signal::Traces, "/v1/traces")];
 
@@ -44,36 +41,7 @@ impl Format for Signal {
     }
 
     fn notice(&self, notice: &Notice) -> String {
-        let pair = |key: &str, text: &str| json!({"key": key, "value": {"stringValue": text}});
-        let mut resource = Vec::new();
-        otlp::resource_attributes(notice.source, Some(notice.origin), &mut |key, value| {
-            if let Attribute::Text(text) = value {
-                resource.push(pair(key, text));
-            }
-        });
-        let resource = json!({"attributes": Value::Array(resource)});
-        let attributes = [pair("mcp.event", notice.event), pair("mcp.event.hash", notice.hash)];
-        let now = format!("{}000000", clock::unix_ms());
-        let body = match self {
-            Self::Logs => {
-                let record = json!({
-                    "timeUnixNano": now, "observedTimeUnixNano": now,
-                    "body": {"stringValue": notice.event}, "attributes": attributes,
-                });
-                let scope = json!({"logRecords": [record]});
-                json!({"resourceLogs": [{"resource": resource, "scopeLogs": [scope]}]})
-            }
-            Self::Traces => {
-                let ids = crypto::sha256(notice.hash.as_bytes());
-                let span = json!({
-                    "traceId": hex(&ids[..16]), "spanId": hex(&ids[24..]), "name": notice.event,
-                    "startTimeUnixNano": now, "endTimeUnixNano": now, "attributes": attributes,
-                });
-                let scope = json!({"spans": [span]});
-                json!({"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]})
-            }
-        };
-        body.to_string()
+        otlp::notice(*self, notice)
     }
 
     /// A partial success does not say which records it lacks, and must not be sent again.

@@ -1,13 +1,13 @@
 //! Splunk's HTTP Event Collector: JSON objects, one after another.
 
-use super::collector::{Collector, Format, Notice, Route};
+use super::collector::{Collector, Format, Route};
 use super::endpoint::{Endpoint, extended};
 use crate::base::{Result, clock};
 use crate::config::Splunk;
 use crate::http::client::{Client, Url};
-use crate::json::quote;
 use crate::ledger::{CallOutcome, Entry, Exporter, Source};
-use crate::report::otlp::{Attribute, Origin, resource_attributes};
+use crate::report::otlp::{Notice, Origin, resource};
+use crate::report::{Value, Writer};
 
 pub fn collector(settings: &Splunk, client: &Client) -> Result<Collector> {
     let mut url = Url::parse(&settings.endpoint)?;
@@ -15,8 +15,7 @@ pub fn collector(settings: &Splunk, client: &Client) -> Result<Collector> {
         url = extended(&url, "/services/collector/event")?;
     }
     let headers = vec![("authorization".to_owned(), format!("Splunk {}", settings.token))];
-    let index = settings.index.as_deref().map(|index| format!(r#""index":{},"#, quote(index)));
-    let events = Events { index: index.unwrap_or_default() };
+    let events = Events { index: settings.index.clone() };
     Ok(Collector {
         name: "Splunk",
         exporter: Exporter::Splunk,
@@ -26,27 +25,26 @@ pub fn collector(settings: &Splunk, client: &Client) -> Result<Collector> {
 }
 
 struct Events {
-    /// The member with its comma, or nothing for the token's default index.
-    index: String,
+    /// `None` is the token's default.
+    index: Option<String>,
 }
 
 impl Events {
-    /// The event is `object` with the attributes of its process added.
-    fn line(&self, unix_ms: u64, object: &str, source: &Source, origin: &Origin) -> String {
-        let mut line = format!(
-            r#"{{"time":{}.{:03},"source":"mcp-guardian","sourcetype":"_json",{}"event":{}"#,
-            unix_ms / 1000,
-            unix_ms % 1000,
-            self.index,
-            object.strip_suffix('}').unwrap_or(object)
-        );
-        resource_attributes(source, Some(origin), &mut |key, value| {
-            if let Attribute::Text(text) = value {
-                line.extend([",\"", key, "\":", &quote(text)]);
-            }
-        });
-        line + "}}\n"
+    fn start_event(&self, json: &mut Writer, unix_ms: u64) {
+        json.raw(&["{"]);
+        json.member("time", &Value::Thousandths(unix_ms));
+        json.text("source", "mcp-guardian");
+        json.text("sourcetype", "_json");
+        self.index.iter().for_each(|index| json.text("index", index));
+        json.raw(&[r#""event":{"#]);
     }
+}
+
+fn end_event(json: &mut Writer, source: &Source, origin: &Origin) {
+    for (key, text) in resource(source, Some(origin)) {
+        text.into_iter().for_each(|text| json.text(key, text));
+    }
+    json.close("}}\n");
 }
 
 impl Format for Events {
@@ -55,25 +53,28 @@ impl Format for Events {
     }
 
     fn request(&self, entries: &[Entry], origin: &Origin) -> Option<String> {
-        let line = |entry: &Entry| {
-            let mut object = serde_json::to_string(entry).ok()?;
-            // Searches that were made for the Go tool know both under this name.
-            let call = entry.call();
-            let refusal = call
-                .filter(|call| call.outcome == CallOutcome::Blocked)
-                .and_then(|call| call.reason.as_ref());
-            if let Some(text) = refusal.or(call.and_then(|call| call.error.as_ref())) {
-                object.insert_str(1, &format!(r#""errorText":{},"#, quote(text)));
+        let mut json = Writer::default();
+        for entry in entries {
+            self.start_event(&mut json, entry.unix_ms);
+            if let Some(call) = entry.call() {
+                // Searches that were made for the Go tool know both under this name.
+                let is_blocked = call.outcome == CallOutcome::Blocked;
+                let text = if is_blocked { &call.reason } else { &call.error };
+                text.iter().for_each(|text| json.text("errorText", text));
             }
-            Some(self.line(entry.unix_ms, &object, &entry.source, origin))
-        };
-        Some(entries.iter().filter_map(line).collect()).filter(|body: &String| !body.is_empty())
+            json.fields(entry);
+            end_event(&mut json, &entry.source, origin);
+        }
+        Some(json.0).filter(|body| !body.is_empty())
     }
 
     fn notice(&self, notice: &Notice) -> String {
-        let (event, hash) = (notice.event, quote(notice.hash));
-        let object =
-            format!(r#"{{"type":"notice","event":"{event}","details":{{"hash":{hash}}}}}"#);
-        self.line(clock::unix_ms(), &object, notice.source, notice.origin)
+        let mut json = Writer::default();
+        self.start_event(&mut json, clock::unix_ms());
+        json.raw(&[r#""type":"notice","event":""#, notice.event, r#"","details":{"#]);
+        json.text("hash", notice.hash);
+        json.close("},");
+        end_event(&mut json, notice.source, notice.origin);
+        json.0
     }
 }

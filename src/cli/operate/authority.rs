@@ -1,13 +1,13 @@
 //! The commands `bump`, `halt` and `resume`.
 
-use serde_json::json;
-
-use super::{is_for_all, known_states};
+use super::known_states;
 use crate::base::text::visible;
 use crate::base::{Error, Result};
 use crate::cli::args::{Args, Exit, YES};
 use crate::cli::output;
+use crate::cli::select::is_for_all;
 use crate::config::{Home, ServerState};
+use crate::report::to_json;
 use crate::state::authority::{Authority, Halt};
 
 pub fn bump(args: &Args) -> Exit {
@@ -54,7 +54,10 @@ fn for_each_server(
         if args.has("--json") {
             let (epoch, halted) =
                 (Authority::open(&state.dir)?.get().epoch, Halt::new(&home, &state.dir).is_set());
-            output::print_json(&json!({"server": state.id, "epoch": epoch, "halted": halted}))
+            let server = to_json(&state.id);
+            output::print(format!(
+                "{{\"server\":{server},\"epoch\":{epoch},\"halted\":{halted}}}\n"
+            ))
         } else {
             output::print(format!("{}: {done}\n", visible(&state.id)))
         }

@@ -6,8 +6,9 @@ mod trust;
 
 use super::args::{Args, Command, Flag, JSON};
 use super::select::{self, OVERRIDES, SERVER};
+use crate::base::text::did_you_mean;
 use crate::base::{Error, Result};
-use crate::config::ServerState;
+use crate::config::{Home, ServerState, all_states};
 
 pub const COMMANDS: &[Command] = &[
     Command {
@@ -57,28 +58,15 @@ pub const COMMANDS: &[Command] = &[
     },
 ];
 
-fn is_for_all(args: &Args) -> bool {
-    !["--profile", "--server-id", "--state-dir"].iter().any(|flag| args.has(flag))
-}
-
 /// A mistyped id must not look like a server that has been stopped.
 fn known_states(args: &Args) -> Result<Vec<ServerState>> {
     let states = select::states(args)?;
-    match states
-        .iter()
-        .find(|state| !is_for_all(args) && !args.has("--profile") && !state.dir.is_dir())
-    {
-        None => Ok(states),
-        Some(unknown) => {
-            let known = crate::config::all_states(&crate::config::Home::locate()?)?;
-            let hint = crate::base::text::did_you_mean(
-                &unknown.id,
-                known.iter().map(|state| state.id.as_str()),
-            );
-            Err(Error::new(format!(
-                "no server has run with the state directory {}{hint}",
-                unknown.dir.display()
-            )))
-        }
-    }
+    let may_be_mistyped = !select::is_for_all(args) && !args.has("--profile");
+    let Some(unknown) = states.iter().find(|state| may_be_mistyped && !state.dir.is_dir()) else {
+        return Ok(states);
+    };
+    let known = all_states(&Home::locate()?)?;
+    let hint = did_you_mean(&unknown.id, known.iter().map(|state| state.id.as_str()));
+    let dir = unknown.dir.display();
+    Err(Error::new(format!("no server has run with the state directory {dir}{hint}")))
 }

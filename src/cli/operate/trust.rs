@@ -1,7 +1,5 @@
 //! The `trust` command.
 
-use serde_json::json;
-
 use super::known_states;
 use crate::base::Result;
 use crate::base::text::visible;
@@ -15,6 +13,13 @@ use crate::state::pins::{Pins, Version};
 
 /// A version to pin: its name, whether it is the instructions, and the version.
 type Candidate = (String, bool, Version);
+
+#[derive(serde::Serialize)]
+struct Row<'a> {
+    server: &'a str,
+    tool: &'a str,
+    diff: Option<String>,
+}
 
 /// A server that the command line says how to reach is asked. For any other, the changes that
 /// its sessions have seen are on file.
@@ -77,7 +82,7 @@ fn trust(args: &Args, state: &ServerState, candidates: Vec<Candidate>) -> Result
         count += 1;
         match change {
             _ if args.has("--json") => {
-                output::print_json(&json!({"server": state.id, "tool": name, "diff": change}))
+                output::print_json(&Row { server: &state.id, tool: name, diff: change })
             }
             Some(change) => output::print(format!(
                 "{}: {} has changed\n{change}\n\n",

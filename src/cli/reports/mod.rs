@@ -126,7 +126,7 @@ fn verify(args: &Args) -> Exit {
         })?);
     }
     let mut states = select::states(args)?;
-    if !select::SERVER.iter().any(|flag| args.has(flag.name)) {
+    if select::is_for_all(args) {
         add_removed_ledgers(&home, &mut states);
     }
     let verification = Verification::run(verifier, &states, Progress::on_terminal())?;

@@ -10,8 +10,8 @@ use crate::cli::args::{Args, Exit, Flag, YES};
 use crate::cli::{output, select};
 use crate::config::ServerState;
 use crate::ledger::{Entry, Filter, Kinds, Snapshot, Tail};
+use crate::report::entry_json;
 use crate::report::terminal::Style;
-use crate::report::write_json_line;
 
 const POLL: Duration = Duration::from_millis(200);
 const FOLLOW_BATCH: usize = 1024;
@@ -31,7 +31,7 @@ struct Printer {
 impl Printer {
     fn print(&self, out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
         if self.json {
-            write_json_line(out, entry)
+            writeln!(out, "{}", entry_json(entry))
         } else {
             out.write_all(self.style.line(entry, self.server_width).as_bytes())
         }

@@ -1,0 +1,100 @@
+//! Writing the JSON of entries, of which an export has millions. It is safe to print on a terminal.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use crate::base::text::visible;
+use crate::json::quote;
+
+pub enum Value<'a> {
+    Text(Cow<'a, str>),
+    Count(u64),
+    Thousandths(u64),
+    Flag(bool),
+    /// Compact JSON.
+    Json(&'a str),
+}
+
+impl<'a> Value<'a> {
+    pub fn text(text: impl Into<Cow<'a, str>>) -> Option<Self> {
+        Some(Self::Text(text.into()))
+    }
+}
+
+/// Each member or item is written with a comma after it, and `close` takes back the last.
+#[derive(Default)]
+pub struct Writer(pub String);
+
+impl Writer {
+    #[inline]
+    pub fn raw(&mut self, parts: &[&str]) {
+        parts.iter().for_each(|part| self.0.push_str(part));
+    }
+
+    pub fn close(&mut self, end: &str) {
+        if self.0.ends_with(',') {
+            self.0.pop();
+        }
+        self.0.push_str(end);
+    }
+
+    /// The key is one of ours, which needs no escapes.
+    pub fn member(&mut self, key: &str, value: &Value) {
+        self.0.push('"');
+        self.0.push_str(key);
+        self.0.push_str("\":");
+        self.value(value);
+        self.0.push(',');
+    }
+
+    pub fn text(&mut self, key: &str, text: &str) {
+        self.member(key, &Value::Text(text.into()));
+    }
+
+    pub fn value(&mut self, value: &Value) {
+        match value {
+            Value::Text(text) => self.string(text),
+            Value::Json(json) => self.0.push_str(&visible(json)),
+            Value::Flag(flag) => self.0.push_str(if *flag { "true" } else { "false" }),
+            Value::Count(number) => drop(write!(self.0, "{number}")),
+            Value::Thousandths(number) => {
+                let _ = write!(self.0, "{}.{:03}", number / 1000, number % 1000);
+                let zeros = self.0.bytes().rev().take(2).take_while(|&digit| digit == b'0').count();
+                self.0.truncate(self.0.len() - zeros);
+            }
+        }
+    }
+
+    pub fn string(&mut self, text: &str) {
+        // Without a branch this runs on many bytes at once, and nearly all text passes it.
+        let is_plain = |byte| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
+        if text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+            self.0.push('"');
+            self.0.push_str(text);
+            self.0.push('"');
+        } else {
+            self.0.push_str(&visible(&quote(text)));
+        }
+    }
+}
+
+/// For what is written only once in a report.
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    visible(&serde_json::to_string(value).unwrap_or_default()).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_json_without_hidden_characters() {
+        let mut json = Writer::default();
+        for number in [0, 15, 1840, 20_000] {
+            json.member("n", &Value::Thousandths(number));
+        }
+        json.text("t", "é\"\\\x7f\u{202e}");
+        json.close("");
+        assert_eq!(json.0, r#""n":0.0,"n":0.015,"n":1.84,"n":20.0,"t":"é\"\\\u007f\u202e""#);
+    }
+}
