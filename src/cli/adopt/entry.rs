@@ -12,13 +12,13 @@ use crate::syntax::jsonc::{self, Editor};
 
 const HOME_VARIABLE: &str = "MCP_GUARDIAN_HOME";
 
-pub struct Wrapping {
+pub(super) struct Wrapping {
     pub guardian: String,
     pub flags: Vec<(&'static str, String)>,
     pub policy: Option<PolicyText>,
 }
 
-pub struct Entry<'a> {
+pub(super) struct Entry<'a> {
     pub key: &'a str,
     /// As it was read; `editor` has it as it is now.
     pub value: Json<'a>,
@@ -182,7 +182,7 @@ impl<'a> Entry<'a> {
 
     fn note_undo(&mut self, profile: &str) {
         let path = undo::path(self.home, &self.editor.text, profile);
-        self.staged.push((path, undo::text(&self.editor.splices)));
+        self.staged.notes.push((path, undo::text(&self.editor.splices)));
     }
 
     /// Adds the member, unless the entry has it and not as `null`.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::files::{self, Stamp};
 use crate::base::text::BOM;
-use crate::base::{Context, Error, Result};
+use crate::base::{Context, Error, Result, Sort};
 use crate::config::{Format, Source, is_credential};
 use crate::json::{Document, Json, Kind, ParseError};
 use crate::syntax::jsonc;
@@ -29,10 +29,9 @@ pub struct ClientFile {
 impl ClientFile {
     pub fn open(given: &Path) -> Result<Self> {
         let name = given.to_string_lossy();
-        let path = given.canonicalize().context(|| format!("cannot read {name}"))?;
+        let path = given.canonicalize().cannot("read", given)?;
         let stamp = Stamp::of(&path);
-        let bytes =
-            files::read_limited(&path, MAX_FILE_BYTES).context(|| format!("cannot read {name}"))?;
+        let bytes = files::read_limited(&path, MAX_FILE_BYTES).cannot("read", given)?;
         let mut text =
             String::from_utf8(bytes).context(|| format!("save {name} as UTF-8 first"))?;
         let mark = if text.starts_with(BOM) { BOM } else { "" };
@@ -55,10 +54,10 @@ impl ClientFile {
         let mut servers = Vec::new();
         for (key, entry) in lists.into_iter().flat_map(Json::members) {
             if entry.kind() == Kind::Object {
-                let earlier = |(_, other): &(String, Json)| other.span().start < entry.span().start;
-                servers.insert(servers.partition_point(earlier), (key.into_owned(), entry));
+                servers.push((key.into_owned(), entry));
             }
         }
+        servers.order_by_key(|(_, entry)| entry.span().start);
         servers
     }
 

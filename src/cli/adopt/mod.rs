@@ -6,6 +6,7 @@ mod file;
 mod remote;
 mod undo;
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -96,7 +97,22 @@ fn text_of(path: &Path) -> Result<String> {
 }
 
 /// Files for the home, which are written before the client's file comes to depend on them.
-type Staged = Vec<(PathBuf, String)>;
+#[derive(Default)]
+struct Staged {
+    /// Each one's text by its file's name.
+    profiles: BTreeMap<String, String>,
+    notes: Vec<(PathBuf, String)>,
+}
+
+impl Staged {
+    fn write(&self, home: &Home) -> Result<()> {
+        for (name, text) in &self.profiles {
+            let path = home.profiles_dir().join(name);
+            files::replace(&path, text.as_bytes()).cannot("write", &path)?;
+        }
+        self.notes.iter().try_for_each(|(path, text)| undo::write(path, text))
+    }
+}
 
 fn edit(args: &Args, change: &dyn Fn(&mut Entry<'_>) -> Result<String>) -> Exit {
     let [name] = args.operands()?;
@@ -110,7 +126,7 @@ fn edit(args: &Args, change: &dyn Fn(&mut Entry<'_>) -> Result<String>) -> Exit 
         return Err(Error::new(format!("{name} has no server `{typed}`{hint}")));
     }
     let (mut staged, mut changes, mut report, mut status) =
-        (Staged::new(), vec![], String::new(), YES);
+        (Staged::default(), vec![], String::new(), YES);
     for (key, value) in servers.iter().filter(|(key, _)| chosen.is_empty() || chosen.contains(key))
     {
         let text = &file.text[value.span()];
@@ -132,9 +148,7 @@ fn edit(args: &Args, change: &dyn Fn(&mut Entry<'_>) -> Result<String>) -> Exit 
     } else if args.has("--dry-run") {
         report = diff::unified(&name, &file.text, &changes, &Scanner::new(&file.credentials()));
     } else {
-        for (path, content) in &staged {
-            files::replace(path, content.as_bytes()).cannot("write", path)?;
-        }
+        staged.write(&home)?;
         file.save(&diff::apply(&file.text, 0..file.text.len(), &changes))?;
         let _ = writeln!(report, "Changed {}. Restart the client.", visible(&name));
     }

@@ -3,8 +3,6 @@
 //! Credentials, and values with the client's variables in them, stay in the client's file, in
 //! the entry's `env`. The rest goes into the profile, where `login` finds it too.
 
-use std::path::{Path, PathBuf};
-
 use super::entry::{Entry, short_hash};
 use super::text_of;
 use crate::base::text::shell_quote;
@@ -17,7 +15,7 @@ const VARIABLE_PREFIX: &str = "MCP_GUARDIAN_";
 /// Ways of signing in that are tied to the client: Claude Code's two, and Cursor's.
 const CLIENT_LOGINS: &[&str] = &["oauth", "headersHelper", "auth"];
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
     /// Adds `--profile` to `args`, and returns the profile's text.
     pub fn wrap_remote(
         &mut self,
@@ -40,8 +38,7 @@ impl Entry<'_> {
             )));
         }
         let mut variables: Vec<(String, &str)> = Vec::new();
-        let mut carry = |name: String, value| {
-            let value: Json = value;
+        let mut carry = |name: String, value: Json<'a>| {
             let mut name = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let text = value.as_str().unwrap_or_default();
             // `login` needs the URL, so only a variable keeps it out of the profile.
@@ -65,13 +62,13 @@ impl Entry<'_> {
             quote(id),
             headers.text
         );
-        let (path, text) = self.place_profile(id, text, &url)?;
+        let (name, text) = self.place_profile(id, text, &url)?;
+        let path = self.home.profiles_dir().join(format!("{name}.json"));
         Source::parse(&text, "its profile", Format::Json)
             .and_then(|source| Profile::read(source, &path))
             .context(|| "the guardian could not reach it")?;
         args.extend([quote("--profile"), quote(&text_of(&path)?)]);
         if !variables.iter().any(|(name, _)| name.contains("HEADER")) {
-            let name = path.file_stem().unwrap_or_default().to_string_lossy();
             *said += &format!(
                 "; if it needs a sign-in, run `mcp-guardian login {}`",
                 shell_quote(&name)
@@ -82,23 +79,22 @@ impl Entry<'_> {
         self.editor.set(&[], "args", "[]");
         variables.iter().for_each(|(name, raw)| self.set_variable(name, raw));
         ["url", "headers"].iter().for_each(|key| self.editor.remove(&[], key));
-        self.staged.push((path, text.clone()));
+        self.staged.profiles.insert(name + ".json", text.clone());
         Ok(text)
     }
 
-    /// Never overwrites another profile. A namesake at another URL gets a state directory of its
-    /// own, so that neither is sent the other's token.
-    fn place_profile(&self, id: &str, text: String, url: &str) -> Result<(PathBuf, String)> {
-        let existing = |path: &Path| {
-            let staged = self.staged.iter().find(|(staged, _)| staged == path);
-            let on_disk = || path.exists().then(|| file_text(path).unwrap_or_default());
-            staged.map(|(_, text)| text.clone()).or_else(on_disk)
+    /// The profile's name and text. It never overwrites another. A namesake at another URL gets a
+    /// state directory of its own, so that neither is sent the other's token.
+    fn place_profile(&self, id: &str, text: String, url: &str) -> Result<(String, String)> {
+        let existing = |name: &str, end: &str| {
+            let file = format!("{name}.{end}");
+            let path = self.home.profiles_dir().join(&file);
+            let on_disk = || path.exists().then(|| file_text(&path).unwrap_or_default());
+            self.staged.profiles.get(&file).cloned().or_else(on_disk)
         };
-        let path = |name: &str, end: &str| self.home.profiles_dir().join(format!("{name}.{end}"));
-        let mut namesakes =
-            ["json", "yml", "yaml"].iter().filter_map(|end| existing(&path(id, end)));
-        let Some(namesake) = namesakes.next().filter(|namesake| *namesake != text) else {
-            return Ok((path(id, "json"), text));
+        let namesake = ["json", "yml", "yaml"].iter().find_map(|end| existing(id, end));
+        let Some(namesake) = namesake.filter(|namesake| *namesake != text) else {
+            return Ok((id.to_owned(), text));
         };
         let mut profile = Editor::new(&text);
         if !namesake.contains(url) {
@@ -106,10 +102,10 @@ impl Entry<'_> {
             profile.set(&[], "stateDir", &quote(&text_of(&state)?));
         }
         let mut name = format!("{id}-{}", short_hash(&text));
-        while existing(&path(&name, "json")).is_some_and(|other| other != profile.text) {
+        while existing(&name, "json").is_some_and(|other| other != profile.text) {
             name.push('_');
         }
-        Ok((path(&name, "json"), profile.text))
+        Ok((name, profile.text))
     }
 
     /// Rebuilds the entry from its profile, and returns the variables that it no longer needs.

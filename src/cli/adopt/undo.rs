@@ -3,9 +3,11 @@
 //! A note is named by a hash of the entry and its profile, so it no longer applies once either
 //! has been edited. It holds only what `wrap` took out.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::base::crypto::short_hash;
+use crate::base::{Context, Result, files};
 use crate::config::{Home, file_text};
 use crate::syntax::jsonc::Splice;
 
@@ -15,14 +17,14 @@ pub fn path(home: &Home, entry: &str, profile: &str) -> PathBuf {
 }
 
 pub fn read(path: &Path) -> Option<Vec<Splice>> {
-    let text = file_text(path).ok()?;
-    let document = crate::json::Document::parse(text).ok()?;
-    let splices = document.root().items().map(|splice| {
-        let mut parts = splice.items();
-        let mut offset = || parts.next()?.as_u64()?.try_into().ok();
-        Some((offset()?, offset()?, parts.next()?.as_str()?.into_owned()))
-    });
-    splices.collect()
+    serde_json::from_str(&file_text(path).ok()?).ok()
+}
+
+/// It is not synced: where a power cut has taken a note, `unwrap` works from the entry itself.
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    files::create_private_dir(files::directory_of(path)).cannot("write", path)?;
+    let file = files::private_options().write(true).create(true).truncate(true).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes())).cannot("write", path)
 }
 
 pub fn text(splices: &[Splice]) -> String {
