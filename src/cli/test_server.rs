@@ -60,8 +60,7 @@ const TOOLS: [Tool; 3] = [
 /// The members of a result, or why there is none.
 type Members = Result<String, (ErrorCode, String)>;
 
-fn run(args: &Args) -> Exit {
-    let [] = args.operands()?;
+fn run(_: &Args) -> Exit {
     let mut input = LineReader::new(io::stdin(), MAX_MESSAGE_BYTES);
     let mut reply = None;
     while input.read(|frame| reply = answer_line(frame)).context(|| "cannot read stdin")? {

@@ -41,8 +41,8 @@ const CHANGED_SINCE: &str = "the file has changed since the index took it in";
 /// `on_hash` sees the hash of each line that follows from those before it.
 pub fn audit(dir: &Path, entry: &FileEntry, on_hash: &mut dyn FnMut(&Hash)) -> io::Result<Audit> {
     let path = dir.join(&entry.name);
-    let length =
-        Some(path.metadata()?).filter(|file| file.is_file()).ok_or(io::ErrorKind::NotFound)?.len();
+    let metadata = path.metadata()?;
+    let length = metadata.is_file().then_some(metadata.len()).ok_or(io::ErrorKind::NotFound)?;
     let mut audit = Audit::default();
     let mut lines = Lines::open(&path, 0..length)?;
     let checked = match entry.state {
@@ -66,21 +66,10 @@ pub fn audit(dir: &Path, entry: &FileEntry, on_hash: &mut dyn FnMut(&Hash)) -> i
 
 /// The SHA-256 of the file from `start` to its end.
 pub fn hash_from(path: &Path, start: u64) -> io::Result<String> {
-    struct Hasher(Sha256);
-    impl io::Write for Hasher {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let (mut file, mut hasher) = (File::open(path)?, Hasher(Sha256::new()));
+    let (mut file, mut hasher) = (File::open(path)?, Sha256::new());
     file.seek(SeekFrom::Start(start))?;
     io::copy(&mut file, &mut hasher)?;
-    Ok(hex(&hasher.0.finalize()))
+    Ok(hex(&hasher.finalize()))
 }
 
 impl Audit {

@@ -46,8 +46,6 @@ impl Exporter {
 pub struct Cursor {
     tail: Tail,
     path: PathBuf,
-    /// Moves that a failed commit has not stored.
-    unsaved: Vec<Position>,
     stale_lines: usize,
     lock: std::fs::File,
 }
@@ -73,7 +71,7 @@ impl Cursor {
             files::replace(&path, b"").cannot("write", &path)?;
         }
         let tail = Tail::resume(state, positions.into_values().collect());
-        Ok(Some(Self { tail, path, unsaved: Vec::new(), stale_lines, lock }))
+        Ok(Some(Self { tail, path, stale_lines, lock }))
     }
 
     /// Up to `limit` more entries, each a finished call or an event. It does not wait.
@@ -85,19 +83,18 @@ impl Cursor {
 
     /// Records that everything read so far has been delivered. Call it after an empty read too,
     /// which may have found the end of a file. With nothing to record, it costs nothing.
+    /// After an error, drop the cursor: the next one starts from the last commit that was stored.
     pub fn commit(&mut self) -> Result<()> {
         let moves = self.tail.take_moves();
-        self.unsaved.retain(|old| moves.iter().all(|new| new.file != old.file));
-        self.unsaved.extend(moves);
-        if self.unsaved.is_empty() {
+        if moves.is_empty() {
             return Ok(());
         }
         let appended = files::private_options().append(true).create(true).open(&self.path);
         // The leading line feed ends whatever a crash or a full disk has left.
         appended
-            .and_then(|mut log| log.write_all(&log_text(self.unsaved.iter())))
+            .and_then(|mut log| log.write_all(&log_text(moves.iter())))
             .cannot("write", &self.path)?;
-        self.stale_lines += std::mem::take(&mut self.unsaved).len();
+        self.stale_lines += moves.len();
         if self.stale_lines > MAX_STALE_LINES { self.compact() } else { Ok(()) }
     }
 

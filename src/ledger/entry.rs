@@ -146,7 +146,7 @@ impl Entry {
 }
 
 /// An outcome's line.
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 pub struct Ending {
     pub of: u64,
     pub us: u64,
@@ -154,7 +154,6 @@ pub struct Ending {
     pub error: Option<String>,
 }
 
-#[derive(Debug)]
 pub enum Parsed {
     Header,
     /// A forwarded call is still running.

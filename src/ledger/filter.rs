@@ -47,11 +47,18 @@ impl Filter {
             && self.trace.as_ref().is_none_or(|start| entry.trace_id.starts_with(start))
     }
 
+    /// Whether a call's decision is not enough to tell if it matches.
+    pub(super) fn needs_endings(&self) -> bool {
+        self.outcome.is_some_and(|outcome| outcome != CallOutcome::Blocked)
+    }
+
     /// Whether a line can be passed over without the cost of parsing it.
     pub(super) fn rules_out(&self, line: &[u8]) -> bool {
-        let lacks = |trace: &String| str::from_utf8(line).is_ok_and(|line| !line.contains(trace));
+        let lacks = |text: &str| str::from_utf8(line).is_ok_and(|line| !line.contains(text));
         if line.starts_with(DECISION_START) {
-            matches!(self.kinds, Kinds::Events(_)) || self.trace.as_ref().is_some_and(lacks)
+            matches!(self.kinds, Kinds::Events(_))
+                || self.trace.as_deref().is_some_and(lacks)
+                || self.outcome == Some(CallOutcome::Blocked) && lacks(r#""blocked":true"#)
         } else {
             line.starts_with(EVENT_START) && self.kinds == Kinds::Calls
         }

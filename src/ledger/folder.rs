@@ -5,6 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
+use super::encode::HEADER_START;
+use super::lines;
 use crate::base::{Context, Result, Sort, files};
 
 /// File systems and archives round modification times down by as much as this.
@@ -14,6 +16,7 @@ const MODIFIED_SLACK_MS: u64 = 2000;
 pub struct Listed {
     pub name: String,
     pub bytes: u64,
+    pub earliest_ms: u64,
     /// No record in the file is newer.
     pub latest_ms: u64,
 }
@@ -30,15 +33,10 @@ pub fn start_time(name: &str) -> Option<u64> {
 
 /// Oldest first. A directory that does not exist has none.
 pub fn names(dir: &Path) -> Result<Vec<String>> {
-    let read = || -> io::Result<Vec<String>> {
-        let mut names = Vec::new();
-        for entry in files::if_present(fs::read_dir(dir))?.into_iter().flatten() {
-            let name = entry?.file_name().into_string().ok();
-            names.extend(name.filter(|name| start_time(name).is_some()));
-        }
-        Ok(names)
-    };
-    let mut names = read().cannot("list", dir)?;
+    let paths = files::list(dir).cannot("list", dir)?;
+    let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
+    let mut names: Vec<_> =
+        names.filter(|name| start_time(name).is_some()).map(String::from).collect();
     // Times in names have 13 digits until the year 2286. The Go tool's oldest file has none.
     names.order_by(|a, b| (a != "receipts.jsonl", a).cmp(&(b != "receipts.jsonl", b)));
     Ok(names)
@@ -55,9 +53,10 @@ pub fn list(dir: &Path) -> Result<Vec<Listed>> {
         };
         let modified = metadata.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
         let modified_ms = modified.and_then(|since| since.as_millis().try_into().ok());
-        let latest_ms = modified_ms.unwrap_or(u64::MAX).max(start_time(&name).unwrap_or(0));
+        let earliest_ms = start_time(&name).unwrap_or(0);
+        let latest_ms = modified_ms.unwrap_or(u64::MAX).max(earliest_ms);
         let latest_ms = latest_ms.saturating_add(MODIFIED_SLACK_MS);
-        listed.push(Listed { name, bytes: metadata.len(), latest_ms });
+        listed.push(Listed { name, bytes: metadata.len(), earliest_ms, latest_ms });
     }
     Ok(listed)
 }
@@ -75,14 +74,33 @@ pub fn create_held(path: &Path) -> io::Result<File> {
 }
 
 /// Whether the file's writer lives. Ask only about a file that has content or is in the index:
-/// before that, the question could keep the writer from taking hold of it.
+/// before that, the question could keep the writer from taking hold of it. If the file cannot be
+/// opened, as when descriptors run out, its writer is not given up for dead.
 pub fn is_held(path: &Path) -> bool {
     if cfg!(windows) {
         const SHARING_VIOLATION: i32 = 32;
         let opened = File::options().append(true).open(path);
         opened.is_err_and(|error| error.raw_os_error() == Some(SHARING_VIOLATION))
     } else {
-        File::open(path)
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+        match File::open(path) {
+            Ok(file) => matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)),
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        }
+    }
+}
+
+/// Whether the file is one of ours, and not the Go tool's.
+pub fn has_header(path: &Path) -> bool {
+    lines::line_at(path, 0).is_ok_and(|line| line.starts_with(HEADER_START))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_cannot_be_opened_counts_as_held_unless_it_is_gone() {
+        assert!(is_held(Path::new(&"too long a name ".repeat(100))));
+        assert!(!is_held(Path::new("no such file")));
     }
 }

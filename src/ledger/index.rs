@@ -12,6 +12,7 @@ use super::chain::FORMAT;
 use super::keys::{PublicKey, SigningKey};
 use crate::base::encoding::{from_hex, hex};
 use crate::base::{Context, Result, clock, crypto, files};
+use crate::config::Home;
 use crate::json;
 
 pub const INDEX_FILE: &str = "index.json";
@@ -23,7 +24,7 @@ const MAX_INDEX_BYTES: u64 = 64 << 20;
 const SIGNATURE_START: &[u8] = b",\"signature\":\"";
 const SIGNATURE_END: &[u8] = b"\"}\n";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Index {
     pub format: u32,
@@ -82,6 +83,19 @@ pub enum FileState {
     Crashed,
     /// Written by the Go tool.
     Unsigned,
+}
+
+/// The head that was signed last.
+pub struct Head {
+    pub hash: String,
+    pub public_key: String,
+}
+
+/// What exporters send as the anchor. `None` until a record is signed, or if the index is forged.
+pub fn signed_head(home: &Home, state_dir: &Path) -> Result<Option<Head>> {
+    let index = Index::read_signed(state_dir, &PublicKey::all_of_home(home)?)?;
+    let index = index.filter(|index| !index.head.is_empty());
+    Ok(index.map(|index| Head { hash: index.head, public_key: index.key }))
 }
 
 impl FileEntry {

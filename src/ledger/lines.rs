@@ -62,8 +62,7 @@ impl LinesBackwards {
     pub fn next(&mut self) -> io::Result<Option<(u64, &[u8])>> {
         loop {
             let end = self.unread;
-            let before_last = &self.buffer[..end.saturating_sub(1)];
-            match before_last.iter().rposition(|&byte| byte == b'\n') {
+            match last_feed(&self.buffer[..end.saturating_sub(1)]) {
                 Some(feed) => self.unread = feed + 1,
                 None if self.start > 0 => {
                     self.read_earlier()?;
@@ -93,6 +92,14 @@ impl LinesBackwards {
         self.buffer = earlier;
         Ok(())
     }
+}
+
+/// Looks at a block at a time, without a branch, so that the search is vectorised.
+fn last_feed(bytes: &[u8]) -> Option<usize> {
+    const BLOCK: usize = 32;
+    let has_none = |block: &&[u8]| block.iter().fold(true, |none, &byte| none & (byte != b'\n'));
+    let passed = bytes.rchunks_exact(BLOCK).take_while(has_none).count() * BLOCK;
+    bytes[..bytes.len() - passed].iter().rposition(|&byte| byte == b'\n')
 }
 
 fn too_long() -> io::Error {

@@ -29,12 +29,13 @@ mod writer;
 
 pub use cursor::{Cursor, Exporter};
 pub use encode::valid_traceparent;
-pub use entry::{Call, CallOutcome, Entry, Item, Parsed, Source, name_of, parse_line};
+pub use entry::{Call, CallOutcome, Entry, Item, Source, name_of};
 pub use filter::{Filter, Kinds};
+pub use index::{Head, signed_head};
 pub use keys::PublicKey;
 pub use marker::add_removed_ledgers;
 pub use record::*;
 pub use tail::Tail;
 pub use timeline::{Snapshot, Timeline};
-pub use verify::{Finding, Head, Verdict, Verifier, signed_head};
+pub use verify::{Finding, Verdict, Verifier};
 pub use writer::{Ledger, Recorded};

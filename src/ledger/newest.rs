@@ -1,6 +1,6 @@
 //! Finding where the newest entries begin, by reading files from their ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::io;
 use std::sync::Arc;
 
@@ -35,17 +35,17 @@ pub fn narrow(
     mut lines_left: u64,
     damage: &mut Damage,
 ) -> Vec<Part> {
-    let listed = parts.iter().enumerate().map(|(at, part)| ((part.latest_ms, at), Stage::Listed));
-    let mut queue: BTreeMap<(u64, usize), Stage> = BTreeMap::new();
-    queue.extend(listed);
+    let mut queue: BinaryHeap<(u64, usize)> =
+        parts.iter().map(|part| part.latest_ms).zip(0..).collect();
+    let mut stages: Vec<_> = parts.iter().map(|_| Stage::Listed).collect();
     let mut starts = vec![None; parts.len()];
     let mut wanted = limit;
     while wanted > 0
         && lines_left > 0
-        && let Some(((unix_ms, at), stage)) = queue.pop_last()
+        && let Some((unix_ms, at)) = queue.pop()
         && unix_ms >= filter.since_ms
     {
-        let part = &parts[at];
+        let (part, stage) = (&parts[at], std::mem::replace(&mut stages[at], Stage::Peeked));
         let is_peek = matches!(stage, Stage::Listed);
         let reader = match stage {
             Stage::Open(reader, found) => {
@@ -63,8 +63,10 @@ pub fn narrow(
         });
         match step {
             Ok(Some((reader, found))) => {
-                let key = (found.unix_ms, at);
-                queue.insert(key, if is_peek { Stage::Peeked } else { Stage::Open(reader, found) });
+                queue.push((found.unix_ms, at));
+                if !is_peek {
+                    stages[at] = Stage::Open(reader, found);
+                }
             }
             ended => drop(damage.unless_ok(&part.path(), ended)),
         }
@@ -103,18 +105,18 @@ impl Reader {
         let mut passed_over = 0;
         while let Some((offset, line)) = self.lines.next()? {
             *lines_left = lines_left.saturating_sub(1);
-            // Outcomes matter here only to a filter by outcome, which must see every call.
+            // A filter that needs the outcomes must see every call, to be rid of each again.
             let is_idle = line.starts_with(OUTCOME_START) || filter.rules_out(line);
-            if filter.outcome.is_none() && passed_over < Self::SAMPLE_EVERY && is_idle {
+            if !filter.needs_endings() && passed_over < Self::SAMPLE_EVERY && is_idle {
                 passed_over += 1;
                 continue;
             }
             match parse_line(line, &self.source) {
-                Some(Parsed::Ending(ending)) if filter.outcome.is_some() => {
+                Some(Parsed::Ending(ending)) if filter.needs_endings() => {
                     self.endings.insert(ending.of, ending);
                 }
                 Some(Parsed::Entry(mut entry)) => {
-                    if filter.outcome.is_some() && entry.is_running() {
+                    if filter.needs_endings() && entry.is_running() {
                         let ending = self.endings.remove(&entry.seq);
                         if ending.is_some() || !part.goes_on() {
                             entry.finish(ending);

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::base::{Result, lock};
 use crate::config::ServerState;
 
 /// How far one file has been read.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Position {
     pub file: String,
     pub offset: u64,
@@ -85,16 +86,23 @@ impl Tail {
     /// Up to `limit` entries that have not been given yet. It does not wait for more.
     pub fn read(&mut self, limit: usize) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        let known: Vec<String> = self.following.keys().cloned().collect();
-        self.read_files(known, limit, &mut entries);
+        let mut known = self.following.keys().next().cloned();
+        while let Some(name) = known.filter(|_| entries.len() < limit) {
+            self.read_file(&name, limit, &mut entries);
+            let mut later = self.following.range((Excluded(name), Unbounded));
+            known = later.next().map(|(name, _)| name.clone());
+        }
         if entries.len() < limit {
-            let mut names = match &self.only {
+            let names = match &self.only {
                 Some(names) => lock(names).clone(),
                 None => folder::names(&self.state.dir)?,
             };
-            names.retain(|name| !self.done.contains(name) && !self.following.contains_key(name));
-            self.following.extend(names.iter().map(|name| (name.clone(), Followed::default())));
-            self.read_files(names, limit, &mut entries);
+            for name in names {
+                if !self.done.contains(&name) && !self.following.contains_key(&name) {
+                    self.following.insert(name.clone(), Followed::default());
+                    self.read_file(&name, limit, &mut entries);
+                }
+            }
         }
         Ok(entries)
     }
@@ -112,22 +120,19 @@ impl Tail {
         std::mem::take(&mut self.moved).into_iter().map(position).collect()
     }
 
-    fn read_files(&mut self, names: Vec<String>, limit: usize, entries: &mut Vec<Entry>) {
-        for name in names {
-            let Some(file) = self.following.get_mut(&name).filter(|_| entries.len() < limit) else {
-                return;
-            };
-            let before = (file.offset, file.open.len() + file.inherited.len());
-            let drained = file.drain(&self.state, &name, limit, &mut self.damage, entries);
-            if before != (file.offset, file.open.len() + file.inherited.len()) {
-                self.moved.insert(name.clone());
-            }
-            let path = self.state.dir.join(&name);
-            if self.damage.unless_ok(&path, drained).unwrap_or_else(|| !path.exists()) {
-                self.following.remove(&name);
-                self.moved.insert(name.clone());
-                self.done.insert(name);
-            }
+    fn read_file(&mut self, name: &str, limit: usize, entries: &mut Vec<Entry>) {
+        let Some(file) = self.following.get_mut(name).filter(|_| entries.len() < limit) else {
+            return;
+        };
+        let (before, path) = ((file.offset, entries.len()), self.state.dir.join(name));
+        let drained = file.drain(&self.state, name, limit, &mut self.damage, entries);
+        let is_done = self.damage.unless_ok(&path, drained).unwrap_or_else(|| !path.exists());
+        if is_done || before != (file.offset, entries.len()) {
+            self.moved.insert(name.to_owned());
+        }
+        if is_done {
+            self.following.remove(name);
+            self.done.insert(name.to_owned());
         }
     }
 }

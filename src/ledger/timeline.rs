@@ -51,7 +51,7 @@ impl Snapshot {
                 state: Arc::clone(&state),
                 start: 0,
                 end: file.bytes,
-                earliest_ms: folder::start_time(&file.name).unwrap_or(0),
+                earliest_ms: file.earliest_ms,
                 latest_ms: file.latest_ms,
                 name: file.name,
             }));
@@ -87,9 +87,8 @@ pub struct Timeline {
     filter: Filter,
     /// Files not yet opened, the earliest last.
     waiting: Vec<Part>,
-    /// The next entry of each open file, by its time and the file's rank.
-    open: BTreeMap<(u64, usize), Box<(Entry, Reader)>>,
-    opened: usize,
+    /// The open files, each with its next entry. The earliest is last.
+    open: Vec<(Entry, Box<Reader>)>,
     pub damage: Damage,
     pub bytes_total: u64,
     pub bytes_read: u64,
@@ -104,32 +103,26 @@ impl Timeline {
             bytes_total: parts.iter().map(|part| part.end - part.start).sum(),
             bytes_read: 0,
             waiting: parts,
-            open: BTreeMap::new(),
-            opened: 0,
+            open: Vec::new(),
             damage,
         }
     }
 
-    fn advance(&mut self, reader: &mut Reader) -> Option<Entry> {
+    /// Gives the file its place among the open ones, unless it has no more entries.
+    fn advance(&mut self, mut reader: Box<Reader>) {
         let before = reader.entries.offset;
         let next = reader.next(&self.filter, &mut self.damage);
         self.bytes_read += reader.entries.offset - before;
-        self.damage.unless_ok(&reader.path, next)?
+        if let Some(Some(entry)) = self.damage.unless_ok(&reader.path, next) {
+            let is_later = |(other, its): &(Entry, Box<Reader>)| {
+                (other.unix_ms, its.rank) > (entry.unix_ms, reader.rank)
+            };
+            self.open.insert(self.open.partition_point(is_later), (entry, reader));
+        }
     }
 
-    fn open_due_files(&mut self) {
-        loop {
-            let next_ms = self.open.first_key_value().map_or(u64::MAX, |((time, _), _)| *time);
-            let Some(part) = self.waiting.pop_if(|part| part.earliest_ms <= next_ms) else {
-                return;
-            };
-            self.opened += 1;
-            if let Some(mut reader) = self.damage.unless_ok(&part.path(), Reader::open(part))
-                && let Some(entry) = self.advance(&mut reader)
-            {
-                self.open.insert((entry.unix_ms, self.opened), Box::new((entry, reader)));
-            }
-        }
+    fn next_ms(&self) -> u64 {
+        self.open.last().map_or(u64::MAX, |(entry, _)| entry.unix_ms)
     }
 }
 
@@ -137,11 +130,15 @@ impl Iterator for Timeline {
     type Item = Entry;
 
     fn next(&mut self) -> Option<Entry> {
-        self.open_due_files();
-        let ((_, rank), mut file) = self.open.pop_first()?;
-        let Some(following) = self.advance(&mut file.1) else { return Some(file.0) };
-        let entry = std::mem::replace(&mut file.0, following);
-        self.open.insert((file.0.unix_ms, rank), file);
+        while self.waiting.last().is_some_and(|part| part.earliest_ms <= self.next_ms()) {
+            let part = self.waiting.pop()?;
+            let (path, rank) = (part.path(), usize::MAX - self.waiting.len());
+            if let Some(reader) = self.damage.unless_ok(&path, Reader::open(part, rank)) {
+                self.advance(reader);
+            }
+        }
+        let (entry, reader) = self.open.pop()?;
+        self.advance(reader);
         Some(entry)
     }
 }
@@ -150,6 +147,8 @@ impl Iterator for Timeline {
 struct Reader {
     part: Part,
     path: PathBuf,
+    /// Of entries with one time, those of the file that was opened first come first.
+    rank: usize,
     source: Arc<Source>,
     entries: Lines,
     ahead: Option<Lines>,
@@ -169,11 +168,19 @@ enum Passed {
 }
 
 impl Reader {
-    fn open(part: Part) -> io::Result<Self> {
+    fn open(part: Part, rank: usize) -> io::Result<Box<Self>> {
         let path = part.path();
         let entries = Lines::open(&path, part.start..part.end)?;
         let source = Source::read(&part.state, &part.name);
-        Ok(Self { part, path, source, entries, ahead: None, passed: BTreeMap::new() })
+        Ok(Box::new(Self {
+            part,
+            path,
+            rank,
+            source,
+            entries,
+            ahead: None,
+            passed: BTreeMap::new(),
+        }))
     }
 
     fn next(&mut self, filter: &Filter, damage: &mut Damage) -> io::Result<Option<Entry>> {
@@ -221,7 +228,7 @@ impl Reader {
             None => {}
         }
         while let Some((offset, line)) = ahead.next()? {
-            if !line.starts_with(OUTCOME_START) {
+            if offset < self.entries.offset || !line.starts_with(OUTCOME_START) {
                 continue;
             }
             match parse(line) {

@@ -11,7 +11,7 @@ use super::encode::DECISION_START;
 use super::index::{FileEntry, FileState, Index};
 use super::lines::Lines;
 use super::notary::Notary;
-use super::{folder, go, verify};
+use super::{folder, go};
 use crate::base::clock::{self, DAY_MS};
 use crate::base::{Context, Result, Sort, files, warn};
 use crate::config::Settings;
@@ -25,7 +25,7 @@ const DELETION_BATCH: usize = 32;
 pub fn take_in_unsigned(dir: &Path, index: &mut Index) -> Result<()> {
     for file in folder::list(dir)? {
         let path = dir.join(&file.name);
-        if verify::is_ours(&path) {
+        if folder::has_header(&path) {
             continue;
         }
         let mut entry = FileEntry::unsigned(&file.name);

@@ -7,13 +7,12 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::audit::{Audit, audit};
-use super::chain::FORMAT;
-use super::encode::HEADER_START;
+use super::chain::{self, FORMAT};
 use super::entry::Source;
+use super::folder;
 use super::index::{FileEntry, FileState, INDEX_FILE, Index};
 use super::keys::PublicKey;
 use super::marker::Marker;
-use super::{folder, lines};
 use crate::base::clock::rfc3339;
 use crate::base::crypto::Hash;
 use crate::base::{Context, Error, Result, Sort};
@@ -54,21 +53,6 @@ pub struct Finding {
     pub file: String,
     pub line: Option<u64>,
     pub message: String,
-}
-
-/// The head that was signed last.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Head {
-    pub hash: String,
-    pub signed_ms: u64,
-    pub public_key: String,
-}
-
-/// What exporters send as the anchor. `None` until a record is signed, or if the index is forged.
-pub fn signed_head(home: &Home, state_dir: &Path) -> Result<Option<Head>> {
-    let index = Index::read_signed(state_dir, &PublicKey::all_of_home(home)?)?;
-    let index = index.filter(|index| !index.head.is_empty());
-    Ok(index.map(|index| Head { hash: index.head, signed_ms: index.time, public_key: index.key }))
 }
 
 impl Verdict {
@@ -210,13 +194,17 @@ impl Verifier {
         listed: &[folder::Listed],
         verdict: &mut Verdict,
     ) -> Option<BTreeMap<String, FileEntry>> {
-        if listed.iter().any(|file| !self.keys.is_empty() || is_ours(&dir.join(&file.name))) {
+        if listed
+            .iter()
+            .any(|file| !self.keys.is_empty() || folder::has_header(&dir.join(&file.name)))
+        {
             verdict.problem(INDEX_FILE, "the index is missing, so nothing here is signed");
             return None;
         }
         let mut entries = BTreeMap::new();
-        entries
-            .extend(listed.iter().map(|file| (file.name.clone(), FileEntry::unsigned(&file.name))));
+        for file in listed {
+            entries.insert(file.name.clone(), FileEntry::unsigned(&file.name));
+        }
         Some(entries)
     }
 
@@ -224,12 +212,11 @@ impl Verifier {
         let (name, path) = (&entry.name, dir.join(&entry.name));
         let is_live = entry.state == FileState::Open && path.is_file() && folder::is_held(&path);
         let anchors = &mut self.anchors;
-        let mut audit = match audit(dir, entry, &mut |hash| anchors.retain(|kept| kept != hash)) {
+        let audit = match audit(dir, entry, &mut |hash| anchors.retain(|kept| kept != hash)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 if entry.deleted.is_some() || self.latest(dir, name)?.deleted.is_some() {
                     verdict.deleted_files += 1;
-                    self.anchors
-                        .retain(|anchor| super::chain::digits(anchor) != entry.head.as_bytes());
+                    self.anchors.retain(|anchor| chain::digits(anchor) != entry.head.as_bytes());
                 } else {
                     verdict
                         .problem(name, "the index names this file, but it was deleted or renamed");
@@ -242,7 +229,7 @@ impl Verifier {
         verdict.records += audit.records;
         verdict.calls += audit.calls;
         verdict.unsigned_files += u64::from(entry.state == FileState::Unsigned);
-        if let Some(fault) = audit.fault.take() {
+        if let Some(fault) = &audit.fault {
             let finding =
                 Finding { file: name.clone(), line: fault.line, message: fault.what.into() };
             verdict.problems.push(finding);
@@ -281,10 +268,6 @@ fn signed_entries(
         verdict.problem(page, "this page of the index is missing or was changed");
     }
     Ok(lost_page.is_none().then_some(entries))
-}
-
-pub(super) fn is_ours(path: &Path) -> bool {
-    lines::line_at(path, 0).is_ok_and(|line| line.starts_with(HEADER_START))
 }
 
 fn describe_crash(entry: &FileEntry, audit: &Audit) -> String {

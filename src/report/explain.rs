@@ -76,6 +76,8 @@ struct Account {
     last: u64,
     client: Option<String>,
     unsigned: bool,
+    #[serde(skip)]
+    has_beginning: bool,
     #[serde(rename = "outcomes")]
     counts: Counts,
     #[serde(flatten, serialize_with = "by_topic")]
@@ -103,7 +105,7 @@ impl Explanation {
     pub fn read(reading: &mut Reading, limit: usize) -> Self {
         let mut all = Self::default();
         reading.fold(Kinds::CallsAndEvents, &mut |entry| all.add(&entry, limit));
-        if !all.has_earlier_sessions {
+        if all.sessions.iter().all(|account| account.has_beginning) {
             return all;
         }
         // A session that was dropped and came back has lost its beginning.
@@ -135,29 +137,27 @@ impl Explanation {
     }
 
     fn add(&mut self, entry: &Entry, limit: usize) {
-        let mut account = match self.position(entry) {
-            Some(position) => self.sessions.remove(position),
+        let event = if let Item::Event(kind, _) = entry.item { Some(kind) } else { None };
+        match self.position(entry) {
+            Some(position) => self.sessions[position..].rotate_left(1),
             // The process writes some events, such as a policy's change, outside any session.
-            None if matches!(
-                entry.item,
-                Item::Event(EventKind::PolicyLoaded | EventKind::PolicyRejected, _)
-            ) =>
-            {
+            None if matches!(event, Some(EventKind::PolicyLoaded | EventKind::PolicyRejected)) => {
                 return;
             }
-            None => Account {
+            None => self.sessions.push(Account {
                 server: entry.source.server.clone(),
                 trace_id: entry.trace_id.clone(),
                 first: entry.unix_ms,
+                has_beginning: !self.has_earlier_sessions || event == Some(EventKind::SessionStart),
                 ..Account::default()
-            },
-        };
+            }),
+        }
+        let Some(account) = self.sessions.last_mut() else { return };
         account.last = account.last.max(entry.unix_ms);
         match &entry.item {
             Item::Call(call) => account.add_call(call),
             Item::Event(kind, details) => account.add_event(*kind, details),
         }
-        self.sessions.push(account);
         if self.sessions.len() > limit {
             self.sessions.remove(0);
             self.has_earlier_sessions = true;

@@ -16,6 +16,7 @@ pub struct Reading {
     pub progress: Progress,
     /// A sentence for each file that could not be read in full.
     pub warnings: BTreeSet<String>,
+    pub has_io_error: bool,
     snapshot: Snapshot,
 }
 
@@ -23,7 +24,8 @@ impl Reading {
     /// The filter's `kinds` are left to each report.
     pub fn new(states: Vec<ServerState>, filter: Filter) -> Result<Self> {
         let snapshot = Snapshot::take(&states)?;
-        Ok(Self { states, filter, progress: Progress::off(), warnings: BTreeSet::new(), snapshot })
+        let (progress, warnings) = (Progress::off(), BTreeSet::new());
+        Ok(Self { states, filter, progress, warnings, has_io_error: false, snapshot })
     }
 
     pub(super) fn each(
@@ -38,6 +40,7 @@ impl Reading {
         }
         self.progress.clear();
         self.warnings.extend(timeline.damage.take());
+        self.has_io_error |= timeline.damage.has_io_error;
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Text for a terminal. Whatever comes from the ledger passes through `visible`.
 
-use std::fmt::Write as _;
+use std::iter::repeat_n;
 
 use crate::base::clock::rfc3339;
 use crate::base::text::{prefix, shorten, visible};
@@ -10,69 +10,97 @@ const SHORT_TRACE_ID: usize = 8;
 /// Of a reason or an error in a line of `view`. JSON has all that was recorded.
 const MAX_REMARK_BYTES: usize = 120;
 
-#[derive(Debug, Clone, Copy)]
-pub enum Colour {
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Faint = 2,
+#[derive(Clone, Copy)]
+pub(super) enum Colour {
+    Plain,
+    Faint,
+    Red,
+    Green,
+    Yellow,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Style {
     pub colour: bool,
 }
 
 impl Style {
-    pub fn paint(self, colour: Colour, text: &str) -> String {
-        if self.colour { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.to_owned() }
+    pub(super) fn paint(self, colour: Colour, text: &str) -> String {
+        [self.start(colour), text, self.start(Colour::Plain)].concat()
     }
 
     /// One line of `view`. The server's column is `server_width` wide.
     pub fn line(self, entry: &Entry, server_width: usize) -> String {
-        let (word, colour, text) = match &entry.item {
-            Item::Call(call) => {
-                let colour = match call.outcome {
-                    CallOutcome::Success if call.action != Action::ShadowDeny => Colour::Green,
-                    CallOutcome::Error | CallOutcome::Blocked => Colour::Red,
-                    _ => Colour::Yellow,
-                };
-                (call.outcome.name(), colour, describe_call(call))
-            }
-            Item::Event(kind, details) => {
-                let details = details.iter().map(|(key, text)| format!("  {key}={text}"));
-                ("event", Colour::Faint, details.fold(name_of(kind), |all, one| all + &one))
-            }
+        let (word, colour) = match entry.call() {
+            Some(call) => (call.outcome.name(), colour_of(call)),
+            None => ("event", Colour::Faint),
         };
-        let place = format!(
-            "{}  {:server_width$}  {:SHORT_TRACE_ID$}",
-            rfc3339(entry.unix_ms),
-            entry.source.server,
-            prefix(&entry.trace_id, SHORT_TRACE_ID)
-        );
-        let (place, word) = (self.paint(Colour::Faint, &visible(&place)), format!("{word:9}"));
-        format!("{place}  {}  {}\n", self.paint(colour, &word), visible(&text))
+        let mut line = Line(String::with_capacity(256));
+        line.0 += self.start(Colour::Faint);
+        line.0 += &rfc3339(entry.unix_ms);
+        line.add(&entry.source.server, server_width);
+        line.add(prefix(&entry.trace_id, SHORT_TRACE_ID), SHORT_TRACE_ID);
+        line.0.extend([self.start(Colour::Plain), self.start(colour)]);
+        line.add(word, "cancelled".len());
+        line.0 += self.start(Colour::Plain);
+        match &entry.item {
+            Item::Call(call) => line.add_call(call),
+            Item::Event(kind, details) => {
+                line.add(&name_of(kind), 0);
+                details.iter().for_each(|(key, text)| line.add(&format!("{key}={text}"), 0));
+            }
+        }
+        line.0 + "\n"
+    }
+
+    fn start(self, colour: Colour) -> &'static str {
+        match colour {
+            _ if !self.colour => "",
+            Colour::Plain => "\x1b[0m",
+            Colour::Faint => "\x1b[2m",
+            Colour::Red => "\x1b[31m",
+            Colour::Green => "\x1b[32m",
+            Colour::Yellow => "\x1b[33m",
+        }
     }
 }
 
-fn describe_call(call: &Call) -> String {
-    let mut text = call.tool.clone();
-    let is_approved = call.action == Action::Confirm && call.outcome != CallOutcome::Blocked;
-    let brief = |remark: &str| shorten(remark, MAX_REMARK_BYTES).into_owned();
-    let remarks = [
-        Some(call.target.clone()).filter(|target| !target.is_empty()),
-        call.duration_us.map(|us| format!("({})", duration(us))),
-        call.unsigned.then(|| "[unsigned]".into()),
-        (call.in_scope == Some(false)).then(|| "[out of scope]".into()),
-        (call.action == Action::ShadowDeny).then(|| "[would be blocked]".into()),
-        is_approved.then(|| "[approved]".into()),
-        ruling(call).filter(|_| !is_approved).map(|ruling| brief(&gist(&ruling, &call.target))),
-        call.error.as_deref().map(brief),
-    ];
-    for remark in remarks.into_iter().flatten() {
-        let _ = write!(text, "  {remark}");
+fn colour_of(call: &Call) -> Colour {
+    match call.outcome {
+        CallOutcome::Success if call.action != Action::ShadowDeny => Colour::Green,
+        CallOutcome::Error | CallOutcome::Blocked => Colour::Red,
+        _ => Colour::Yellow,
     }
-    text
+}
+
+struct Line(String);
+
+impl Line {
+    /// A further cell, which is at least `width` wide.
+    fn add(&mut self, text: &str, width: usize) {
+        self.0.extend(["  ", &visible(text)]);
+        self.0.extend(repeat_n(' ', width - text.chars().take(width).count()));
+    }
+
+    fn add_call(&mut self, call: &Call) {
+        self.add(&call.tool, 0);
+        let is_approved = call.action == Action::Confirm && call.outcome != CallOutcome::Blocked;
+        let took = call.duration_us.map(|us| ["(", &duration(us), ")"].concat());
+        let why = ruling(call).filter(|_| !is_approved).map(|ruling| gist(&ruling, &call.target));
+        let [why, error] =
+            [&why, &call.error].map(|text| Some(shorten(text.as_ref()?, MAX_REMARK_BYTES)));
+        let remarks = [
+            Some(&*call.target).filter(|target| !target.is_empty()),
+            took.as_deref(),
+            call.unsigned.then_some("[unsigned]"),
+            (call.in_scope == Some(false)).then_some("[out of scope]"),
+            (call.action == Action::ShadowDeny).then_some("[would be blocked]"),
+            is_approved.then_some("[approved]"),
+            why.as_deref(),
+            error.as_deref(),
+        ];
+        remarks.into_iter().flatten().for_each(|remark| self.add(remark, 0));
+    }
 }
 
 /// A reason without the target, which the line has already, and without its advice to the agent.

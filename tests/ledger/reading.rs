@@ -1,13 +1,14 @@
 //! `view` and its filters.
 
 use std::fs;
+use std::process::Command;
 
 use mcp_guardian::base::clock::rfc3339;
 use mcp_guardian::ledger::*;
 
 use crate::common::peer::Peer;
 use crate::common::random::Random;
-use crate::common::{Scratch, assert_contains};
+use crate::common::{GUARDIAN, Scratch, assert_contains, finish};
 use crate::fixture::*;
 
 #[derive(Clone)]
@@ -105,6 +106,27 @@ fn a_damaged_file_hides_nothing_else() {
         let view = scratch.run(flags);
         assert_eq!((view.status, view.json_lines().len(), view.stderr.lines().count()), (0, 3, 2));
         assert_contains(view.stderr, files[1].to_str().unwrap());
+    }
+}
+
+#[test]
+fn a_report_that_runs_out_of_descriptors_fails_and_one_that_may_take_more_does() {
+    let scratch = Scratch::new();
+    let call = |time| format!(r#"{{"type":"decision","time":{time},"blocked":true}}"#) + "\n";
+    for pid in 0..40 {
+        scratch.write(&format!("{STATE}/receipts-1-{pid}.jsonl"), call(1) + &call(2));
+    }
+    for command in ["view", "export", "explain", "receipts"] {
+        let under = |limit| {
+            let script = format!(r#"ulimit {limit} 20 && exec "$0" {command}"#);
+            let mut shell = Command::new("sh");
+            shell.env("MCP_GUARDIAN_HOME", scratch.path("home"));
+            finish(shell.args(["-c", &script, GUARDIAN]))
+        };
+        assert_eq!(under("-Sn").status, 0);
+        let starved = under("-n");
+        assert_eq!(starved.status, 2);
+        assert_contains(starved.stderr, "the output is incomplete");
     }
 }
 

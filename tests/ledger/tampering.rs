@@ -192,6 +192,7 @@ fn a_ledger_that_was_removed_or_replaced_fails_until_its_marker_is_deleted() {
         Writer::with(&settings(&scratch, "other"), days_ago(2)).read("/a");
         change(&scratch.path(STATE));
         assert_verify(&scratch, &[], 1, "files: TAMPERED");
+        assert_verify(&scratch, &["--config", "any.json"], 1, "files: TAMPERED");
         assert_verify(&scratch, &["--server-id", "files"], 1, "If that was on purpose");
         short_session(&scratch, days_ago(1));
         assert_verify(&scratch, &[], 1, "another has taken its place");

@@ -18,6 +18,7 @@ use crate::report::summary::Summary;
 use crate::report::terminal::Style;
 use crate::report::verification::{Integrity, Verification};
 use crate::report::{Progress, Reading, parse_since};
+use crate::sys::process::allow_many_files;
 
 const BY_CALL: &[Flag] = &[
     Flag::option("--tool", "NAME", "Only this tool; * and ? are wildcards"),
@@ -217,6 +218,8 @@ fn filter(args: &Args) -> Result<Filter> {
 
 /// A mistyped choice must not pass for a server that has been quiet.
 fn states(args: &Args) -> Result<Vec<ServerState>> {
+    // The files of all sessions that overlap in time are open together.
+    allow_many_files();
     let states = select::states(args)?;
     if let [state] = states.as_slice()
         && !state.dir.exists()
@@ -238,7 +241,12 @@ fn reading(args: &Args) -> Result<Reading> {
 
 fn finish(reading: Reading) -> Exit {
     reading.warnings.into_iter().for_each(warn);
-    Ok(YES)
+    status(reading.has_io_error)
+}
+
+/// A script must not take a part of the history for all of it.
+fn status(has_io_error: bool) -> Exit {
+    if has_io_error { Err(Error::new("the output is incomplete")) } else { Ok(YES) }
 }
 
 fn no_calls(args: &Args) -> String {

@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Exit {
     if follows {
         add_tails(&mut tails, &snapshot, &states);
     }
-    let mut failure = None;
+    let mut exit = Ok(YES);
     output::stream(|out| {
         let mut timeline =
             if limit == 0 { snapshot.timeline(&filter) } else { snapshot.newest(&filter, limit) };
@@ -66,9 +66,10 @@ pub fn run(args: &Args) -> Exit {
         }
         out.flush()?;
         timeline.damage.take().into_iter().for_each(warn);
-        while follows && failure.is_none() {
+        exit = super::status(timeline.damage.has_io_error);
+        while follows && exit.is_ok() {
             let entries = wait_for_more(args, &snapshot, &mut tails);
-            let entries = entries.map_err(|error| failure = Some(error)).unwrap_or_default();
+            let entries = entries.map_err(|error| exit = Err(error)).unwrap_or_default();
             for entry in entries.iter().filter(|entry| filter.matches(entry)) {
                 printer.print(out, entry)?;
             }
@@ -76,7 +77,7 @@ pub fn run(args: &Args) -> Exit {
         }
         Ok(())
     })?;
-    failure.map_or(Ok(YES), Err)
+    exit
 }
 
 fn add_tails(tails: &mut BTreeMap<PathBuf, Tail>, snapshot: &Snapshot, states: &[ServerState]) {

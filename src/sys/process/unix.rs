@@ -70,7 +70,7 @@ pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
 
-/// Raises the limit on open files to what the system allows, for a gateway's many sessions.
+/// Raises the limit on open files to what the system allows, for work on many sessions.
 pub fn allow_many_files() {
     const RLIMIT_NOFILE: c_int = if cfg!(target_os = "linux") { 7 } else { 8 };
     // macOS refuses more than this, and some servers loop over every possible descriptor.
