@@ -13,7 +13,7 @@ mod threads;
 pub mod wildcard;
 
 pub use error::{Context, Error, Result};
-pub use sort::{Sort, sort_positions};
+pub use sort::Sort;
 pub use stderr::warn;
 pub use threads::{lock, spawn, spawn_in, wait_until};
 

@@ -38,7 +38,7 @@ impl<T> Sort<T> for [T] {
 }
 
 #[inline(never)]
-pub fn sort_positions(positions: &mut [usize], compare: &dyn Fn(usize, usize) -> Ordering) {
+fn sort_positions(positions: &mut [usize], compare: &dyn Fn(usize, usize) -> Ordering) {
     positions.sort_by(|&left, &right| compare(left, right));
 }
 
@@ -47,7 +47,6 @@ mod tests {
     use super::*;
 
     #[test]
-
     fn it_agrees_with_the_standard_stable_sort() {
         for length in 0..200 {
             let mut ours: Vec<_> = (0..length).map(|at| (at * 7919 % 13, at)).collect();

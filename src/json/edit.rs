@@ -29,10 +29,10 @@ impl<'a> Edits<'a> {
     }
 
     /// Gives the object's member a new value, or adds the member at the end.
-    pub fn set(&mut self, object: Json<'a>, key: &str, raw: &str) {
+    pub fn set(&mut self, object: Json<'a>, key: &str, raw: impl Into<String>) {
         match object.get(key) {
             Some(value) => self.replace(value, raw),
-            None => self.push(object, &format!("{}:{raw}", quote(key))),
+            None => self.push(object, &format!("{}:{}", quote(key), raw.into())),
         }
     }
 
@@ -87,18 +87,41 @@ impl<'a> Edits<'a> {
     }
 
     /// The text of the value with all changes made.
-    pub fn apply(mut self) -> String {
-        self.changes.order_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+    pub fn apply(self) -> String {
         let (raw, base) = (self.root.raw(), self.root.span().start);
         let mut text = String::with_capacity(raw.len());
+        self.into_splices().write_part(raw, base, |piece| text.push_str(piece));
+        text
+    }
+
+    pub fn into_splices(mut self) -> Splices {
+        if self.changes.len() > 1 {
+            self.changes.order_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+        }
+        Splices(self.changes)
+    }
+}
+
+/// Edits that have outlived their document, and that need no copy of its text.
+pub struct Splices(Vec<(Range<usize>, String)>);
+
+impl Splices {
+    pub const NONE: Self = Self(Vec::new());
+
+    /// Gives out the changed text in pieces. `text` is that of the whole document.
+    pub fn write(&self, text: &str, out: impl FnMut(&str)) {
+        self.write_part(text, 0, out);
+    }
+
+    fn write_part(&self, text: &str, base: usize, mut out: impl FnMut(&str)) {
         let mut copied = 0;
-        for (span, replacement) in &self.changes {
-            if let Some(untouched) = raw.get(copied..span.start - base) {
-                text.push_str(untouched);
-                text.push_str(replacement);
+        for (span, replacement) in &self.0 {
+            if let Some(untouched) = text.get(copied..span.start - base) {
+                out(untouched);
+                out(replacement);
                 copied = span.end - base;
             }
         }
-        text + &raw[copied..]
+        out(&text[copied..]);
     }
 }

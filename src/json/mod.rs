@@ -8,11 +8,12 @@ mod abridge;
 mod canonical;
 mod edit;
 mod parse;
+mod record;
 mod tape;
 mod value;
 
 pub use canonical::{canonical, write_canonical};
-pub use edit::Edits;
+pub use edit::{Edits, Splices};
 pub use parse::{Document, MAX_DEPTH, ParseError};
 pub use value::{Json, Kind};
 

@@ -6,11 +6,12 @@ use std::fmt;
 use serde::de::IgnoredAny;
 
 use super::abridge::abridge;
-use super::tape;
+use super::record::record;
+use super::tape::Tape;
 use super::value::Json;
 
 pub const MAX_DEPTH: usize = 128;
-const MAX_TEXT_BYTES: usize = tape::OFFSET as usize;
+const MAX_TEXT_BYTES: usize = (1 << 30) - 1;
 
 #[derive(Debug)]
 pub enum ParseError {
@@ -31,11 +32,11 @@ impl fmt::Display for ParseError {
     }
 }
 
-/// A JSON text, and where each of its tokens starts.
+/// A JSON text, and where each of its values lies.
 #[derive(Debug, Clone)]
 pub struct Document<'t> {
-    text: Cow<'t, str>,
-    tape: Vec<u32>,
+    pub(super) text: Cow<'t, str>,
+    pub(super) tape: Tape,
 }
 
 impl<'t> Document<'t> {
@@ -64,12 +65,11 @@ impl<'t> Document<'t> {
         if cuts.is_none() {
             check(&text).map_err(ParseError::Syntax)?;
         }
-        let tape =
-            tape::record(&text, cuts.as_deref().unwrap_or_default(), levels, allows_repeats)?;
+        let tape = record(&text, cuts.as_deref().unwrap_or_default(), levels, allows_repeats)?;
         Ok(Self { text, tape })
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json::at(&self.text, &self.tape, 0)
+        Json::at(self, 0, self.tape.get(0).gap as usize)
     }
 }

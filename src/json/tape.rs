@@ -1,167 +1,83 @@
-//! Noting where each token starts, in a text that is known to be valid JSON.
+//! Where the values of a text lie, in four bytes for each.
 //!
-//! A tape holds each token's offset, in four bytes. An array or object is its offset, the tape
-//! index of its closing bracket, its content, and the offset of that bracket. The length of the
-//! text comes last. Any other value ends where the gap before the next token starts.
+//! A value takes at least two bytes of text, so a tape is at most twice the size of its text.
 
-use std::hash::{BuildHasher, RandomState};
-use std::ops::Range;
+/// Keys are values too. A container comes before its content.
+#[derive(Debug, Clone)]
+pub struct Tape {
+    entries: Vec<u32>,
+    /// The few extents that do not fit into an entry.
+    spilled: Vec<Extent>,
+}
 
-use super::{Json, Kind, MAX_DEPTH, ParseError};
-use crate::base::text::shorten;
+#[derive(Debug, Clone, Copy)]
+pub struct Extent {
+    /// From the end of the value before it, or else from the start of what holds it.
+    pub gap: u32,
+    pub length: u32,
+    /// How many entries its content takes. A container that was left closed has none.
+    pub descendants: u32,
+    /// Whether it is a string that may hold an escape.
+    pub has_escapes: bool,
+}
 
-/// Marks an array or object whose content is on the tape too.
-pub const OPENED: u32 = 1 << 31;
-/// Marks a string that may hold an escape.
-pub const ESCAPED: u32 = 1 << 30;
-pub const OFFSET: u32 = ESCAPED - 1;
-/// Up to this many keys, comparing every pair is quicker than hashing them.
-const FEW_KEYS: usize = 12;
-/// A value before a longer gap is noted like an empty container, so that its end needs no search.
-const LONGEST_GAP: usize = 64;
+/// Where each field of an entry starts. The length takes the lowest bits.
+const DESCENDANTS: u32 = 14;
+const GAP: u32 = 26;
+const ESCAPES: u32 = 30;
+/// The rest of an entry with this bit is an index into `spilled`.
+const SPILLED: u32 = 1 << 31;
 
-/// `cuts` are stretches that are known to lie inside strings.
-pub fn record(
-    text: &str,
-    mut cuts: &[Range<usize>],
-    levels: usize,
-    allows_repeats: bool,
-) -> Result<Vec<u32>, ParseError> {
-    let bytes = text.as_bytes();
-    let mut tape = Vec::with_capacity(48);
-    // While a container is open, its second entry leads to the one around it.
-    let (mut at, mut depth, mut innermost) = (0, 0, 0);
-    while let Some(&byte) = bytes.get(at) {
-        let (offset, is_noted) = (at as u32, depth <= levels);
-        at += 1;
-        match byte {
-            b'"' => {
-                let marks = skip_string(bytes, &mut at, &mut cuts);
-                if is_noted {
-                    tape.push(offset | marks);
-                }
-            }
-            b',' | b':' => {}
-            b' ' | b'\t' | b'\r' | b'\n' => {
-                at += bytes[at..].iter().take_while(|&&byte| is_gap(byte)).count();
-                if is_noted && at - offset as usize > LONGEST_GAP {
-                    note_end(&bytes[..offset as usize], &mut tape);
-                }
-            }
-            b'{' | b'[' => {
-                depth += 1;
-                if depth <= levels {
-                    if depth > MAX_DEPTH {
-                        return Err(ParseError::TooDeep);
-                    }
-                    let outer = std::mem::replace(&mut innermost, tape.len());
-                    tape.extend([offset | OPENED, outer as u32]);
-                } else if is_noted {
-                    tape.push(offset);
-                }
-            }
-            b'}' | b']' => {
-                depth -= 1;
-                if is_noted {
-                    let (opening, closing) = (innermost, tape.len() as u32);
-                    innermost = std::mem::replace(&mut tape[opening + 1], closing) as usize;
-                    tape.push(offset);
-                    if !allows_repeats
-                        && let Some(key) = repeated_key(Json::at(text, &tape, opening))
-                    {
-                        return Err(ParseError::RepeatedKey(key));
-                    }
-                }
-            }
-            _ => {
-                while let Some(b'0'..=b'9' | b'a'..=b'z' | b'E' | b'.' | b'+' | b'-') =
-                    bytes.get(at)
-                {
-                    at += 1;
-                }
-                if is_noted {
-                    tape.push(offset);
-                }
-            }
+impl Tape {
+    /// It reads as one value of two bytes, such as `{}`.
+    pub const EMPTY: Self = Self { entries: Vec::new(), spilled: Vec::new() };
+
+    pub fn for_a_message() -> Self {
+        Self { entries: Vec::with_capacity(32), spilled: Vec::new() }
+    }
+
+    /// Returns the index of a new entry, which `set` fills once the value has ended.
+    #[inline(always)]
+    pub fn reserve(&mut self) -> usize {
+        self.entries.push(0);
+        self.entries.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn entries_after(&self, index: usize) -> u32 {
+        (self.entries.len() - index - 1) as u32
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, extent: Extent) {
+        let Extent { gap, length, descendants, has_escapes } = extent;
+        let excess =
+            length >> DESCENDANTS | descendants >> (GAP - DESCENDANTS) | gap >> (ESCAPES - GAP);
+        self.entries[index] = if excess == 0 {
+            length | descendants << DESCENDANTS | gap << GAP | u32::from(has_escapes) << ESCAPES
+        } else {
+            self.spill(extent)
+        };
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Extent {
+        let entry = self.entries.get(index).map_or(2, |&entry| entry);
+        let bits = |from: u32, to: u32| (entry & ((1 << to) - 1)) >> from;
+        if entry & SPILLED != 0 {
+            return self.spilled[(entry - SPILLED) as usize];
+        }
+        Extent {
+            length: bits(0, DESCENDANTS),
+            descendants: bits(DESCENDANTS, GAP),
+            gap: bits(GAP, ESCAPES),
+            has_escapes: entry >> ESCAPES != 0,
         }
     }
-    tape.push(bytes.len() as u32);
-    Ok(tape)
-}
 
-#[inline(always)]
-pub fn is_gap(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b':')
-}
-
-#[cold]
-fn note_end(read: &[u8], tape: &mut Vec<u32>) {
-    let closing = tape.len() as u32 + 1;
-    if let Some(last_byte) = read.iter().rposition(|&byte| !is_gap(byte))
-        && !matches!(read[last_byte], b'{' | b'[')
-        && let Some(entry) = tape.last_mut()
-        && !matches!(read[(*entry & OFFSET) as usize], b'}' | b']')
-    {
-        *entry |= OPENED;
-        tape.extend([closing, last_byte as u32]);
+    #[cold]
+    fn spill(&mut self, extent: Extent) -> u32 {
+        self.spilled.push(extent);
+        SPILLED | (self.spilled.len() - 1) as u32
     }
-}
-
-/// Moves past the closing quote, and returns the string's marks.
-#[inline(always)]
-fn skip_string(bytes: &[u8], at: &mut usize, cuts: &mut &[Range<usize>]) -> u32 {
-    let mut marks = 0;
-    loop {
-        *at = next_quote_or_backslash(bytes, *at) + 1;
-        if bytes.get(*at - 1) != Some(&b'\\') {
-            return marks;
-        }
-        marks = ESCAPED;
-        *at = cuts.split_first().filter(|(cut, _)| cut.start < *at).map_or(
-            *at + 1,
-            |(cut, later)| {
-                *cuts = later;
-                cut.end
-            },
-        );
-    }
-}
-
-/// Eight bytes at a time: subtracting one from a zero byte sets its top bit.
-#[inline(always)]
-fn next_quote_or_backslash(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    while let Some(&word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let zero_where = |wanted: u8| u64::from_le_bytes(word) ^ (ONES * u64::from(wanted));
-        let zeros = |word: u64| word.wrapping_sub(ONES) & !word & ONES << 7;
-        match zeros(zero_where(b'"')) | zeros(zero_where(b'\\')) {
-            0 => at += 8,
-            found => return at + found.trailing_zeros() as usize / 8,
-        }
-    }
-    (at..bytes.len()).find(|&at| matches!(bytes[at], b'"' | b'\\')).unwrap_or(at)
-}
-
-fn repeated_key(container: Json<'_>) -> Option<String> {
-    if container.kind() != Kind::Object {
-        return None;
-    }
-    let mut earlier = [&[][..]; FEW_KEYS];
-    let are_distinct = container.entries().enumerate().all(|(count, (key, _))| {
-        let is_new = |key: &&[u8]| count < FEW_KEYS && !earlier[..count].contains(key);
-        key.plain_bytes().filter(is_new).map(|key| earlier[count] = key).is_some()
-    });
-    if are_distinct { None } else { repeated_key_by_hash(container) }
-}
-
-fn repeated_key_by_hash(object: Json<'_>) -> Option<String> {
-    let hasher = RandomState::new();
-    let hash = |key: &str| hasher.hash_one(key);
-    let mut hashes: Vec<u64> = object.members().map(|(key, _)| hash(&key)).collect();
-    hashes.sort_unstable();
-    hashes.windows(2).filter(|pair| pair[0] == pair[1]).find_map(|pair| {
-        let (key, _) = object.members().find(|(key, _)| hash(key) == pair[0])?;
-        let occurrences = object.members().filter(|(other, _)| *other == key).count();
-        (occurrences > 1).then(|| shorten(&key, 64).into_owned())
-    })
 }

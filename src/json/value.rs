@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use serde::de::{Deserializer, Visitor};
 
-use super::tape::{ESCAPED, OFFSET, OPENED, is_gap};
-use crate::base::sort_positions;
+use super::Document;
+use super::tape::{Extent, Tape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -19,23 +19,26 @@ pub enum Kind {
     Object,
 }
 
+/// Two words, so that it travels in registers.
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
-    text: &'a str,
-    tape: &'a [u32],
-    index: usize,
+    document: &'a Document<'a>,
+    /// Its index on the tape in the upper half, and its offset in the text in the lower.
+    place: u64,
 }
 
 impl<'a> Json<'a> {
-    pub const EMPTY_OBJECT: Json<'static> = Json::at("{}", &[OPENED, 2, 1, 2], 0);
+    pub const EMPTY_OBJECT: Json<'static> =
+        Json { document: &Document { text: Cow::Borrowed("{}"), tape: Tape::EMPTY }, place: 0 };
 
-    pub(super) const fn at(text: &'a str, tape: &'a [u32], index: usize) -> Self {
-        Self { text, tape, index }
+    #[inline(always)]
+    pub(super) fn at(document: &'a Document<'a>, index: usize, start: usize) -> Self {
+        Self { document, place: (index as u64) << 32 | start as u64 }
     }
 
     #[inline(always)]
     pub fn kind(self) -> Kind {
-        match self.text.as_bytes()[self.offset(self.index)] {
+        match self.document.text.as_bytes()[self.start()] {
             b'{' => Kind::Object,
             b'[' => Kind::Array,
             b'"' => Kind::String,
@@ -47,35 +50,24 @@ impl<'a> Json<'a> {
 
     /// The value exactly as it was spelt.
     pub fn raw(self) -> &'a str {
-        &self.text[self.extent()]
+        &self.document.text[self.span()]
     }
 
     /// Where the value lies in the document's text.
+    #[inline]
     pub fn span(self) -> Range<usize> {
-        self.extent()
-    }
-
-    #[inline(always)]
-    fn extent(self) -> Range<usize> {
-        let end = match self.closing() {
-            Some(closing) => self.offset(closing) + 1,
-            None => {
-                let mut end = self.offset(self.index + 1);
-                while is_gap(self.text.as_bytes()[end - 1]) {
-                    end -= 1;
-                }
-                end
-            }
-        };
-        self.offset(self.index)..end
+        self.start()..self.start() + self.extent().length as usize
     }
 
     /// A string's text. A lone surrogate reads as U+FFFD.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        if self.has_escapes() {
+        let (start, extent) = (self.start(), self.extent());
+        if extent.has_escapes {
             self.unescaped()
+        } else if self.kind() == Kind::String {
+            self.document.text.get(start + 1..start + extent.length as usize - 1).map(Cow::Borrowed)
         } else {
-            self.raw().strip_prefix('"')?.strip_suffix('"').map(Cow::Borrowed)
+            None
         }
     }
 
@@ -87,14 +79,7 @@ impl<'a> Json<'a> {
     /// Whether this is a string whose text differs from its spelling.
     #[inline(always)]
     pub(super) fn has_escapes(self) -> bool {
-        self.tape[self.index] & ESCAPED != 0
-    }
-
-    /// A key's text, if it is spelt without escapes.
-    #[inline(always)]
-    pub(super) fn plain_bytes(self) -> Option<&'a [u8]> {
-        let Range { start, end } = self.extent();
-        self.text.as_bytes().get(start + 1..end - 1).filter(|_| !self.has_escapes())
+        self.extent().has_escapes
     }
 
     #[cold]
@@ -121,19 +106,14 @@ impl<'a> Json<'a> {
 
     /// An object's member. The cost is linear in the number of members.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
-        let end = self.closing().filter(|_| self.kind() == Kind::Object)?;
-        let mut name = Self { index: self.index + 2, ..self };
-        while name.index < end {
-            let value = name.following();
-            // The place of the closing quote rules out most keys without a look at them.
-            let has_length =
-                self.text.as_bytes().get(self.offset(name.index) + 1 + key.len()) == Some(&b'"');
-            if (has_length || name.has_escapes()) && name.as_str().is_some_and(|name| name == key) {
+        let mut children = self.children(Kind::Object);
+        loop {
+            let ((name, spelling), (value, _)) = (children.step()?, children.step()?);
+            let may_match = spelling.length as usize == key.len() + 2 || spelling.has_escapes;
+            if may_match && name.as_str().is_some_and(|name| name == key) {
                 return Some(value);
             }
-            name = value.following();
         }
-        None
     }
 
     /// The member that is reached through nested objects.
@@ -154,55 +134,77 @@ impl<'a> Json<'a> {
     /// Like [`Self::members`], with each key as a value of the document.
     pub fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
         let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+        std::iter::from_fn(move || Some((children.step()?.0, children.step()?.0)))
     }
 
-    /// In the order of the keys' texts. Only tape indices are sorted, to keep large objects small.
+    /// In the order of the keys' texts. Only places are sorted, to keep large objects small.
     pub(super) fn sorted_entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
         let keys = self.entries().map(|(key, _)| key);
         let escaped = keys.clone().filter(|key| key.has_escapes());
-        let decoded: Vec<_> = escaped.filter_map(|key| Some((key.index, key.as_str()?))).collect();
-        let bytes_of = |index: usize| {
-            let (text, end) = match decoded.binary_search_by_key(&index, |(index, _)| *index) {
-                Ok(found) => (decoded[found].1.as_bytes(), None),
-                Err(_) => (&self.text.as_bytes()[self.offset(index) + 1..], Some(&b'"')),
-            };
-            text.iter().take_while(move |&byte| Some(byte) != end)
+        let decoded: Vec<_> = escaped.filter_map(|key| Some((key.place, key.as_str()?))).collect();
+        let at = move |place| Self { place, ..self };
+        let text_at = |place| match decoded.binary_search_by_key(&place, |(place, _)| *place) {
+            Ok(found) => Some(Cow::Borrowed(&*decoded[found].1)),
+            Err(_) => at(place).as_str(),
         };
-        let mut indices: Vec<_> = keys.map(|key| key.index).collect();
-        sort_positions(&mut indices, &|left, right| bytes_of(left).cmp(bytes_of(right)));
-        let at = move |index| Self { index, ..self };
-        indices.into_iter().map(move |index| (at(index), at(index).following()))
+        let mut places: Vec<_> = keys.map(|key| key.place).collect();
+        places.sort_unstable_by(|&left, &right| text_at(left).cmp(&text_at(right)));
+        places.into_iter().map(at).map(|key| {
+            let index = key.index() + 1;
+            let start = key.span().end + key.document.tape.get(index).gap as usize;
+            (key, Self::at(key.document, index, start))
+        })
     }
 
     /// An array's items; nothing for another kind of value.
     pub fn items(self) -> impl Iterator<Item = Json<'a>> + Clone {
-        self.children(Kind::Array)
+        let mut children = self.children(Kind::Array);
+        std::iter::from_fn(move || Some(children.step()?.0))
     }
 
-    fn children(self, kind: Kind) -> impl Iterator<Item = Json<'a>> + Clone {
-        let end = self.closing().filter(|_| self.kind() == kind).unwrap_or(0);
-        let mut index = self.index + 2;
-        std::iter::from_fn(move || {
-            let child = (index < end).then_some(Json { index, ..self })?;
-            index = child.following().index;
-            Some(child)
-        })
-    }
-
-    #[inline(always)]
-    fn following(self) -> Self {
-        Self { index: self.closing().unwrap_or(self.index) + 1, ..self }
+    #[inline]
+    fn children(self, kind: Kind) -> Children<'a> {
+        let descendants = if self.kind() == kind { self.extent().descendants } else { 0 };
+        let first = self.index() + 1;
+        Children {
+            document: self.document,
+            indices: first..first + descendants as usize,
+            last_end: self.start(),
+        }
     }
 
     #[inline(always)]
-    fn offset(self, index: usize) -> usize {
-        (self.tape[index] & OFFSET) as usize
+    fn extent(self) -> Extent {
+        self.document.tape.get(self.index())
     }
 
     #[inline(always)]
-    fn closing(self) -> Option<usize> {
-        (self.tape[self.index] & OPENED != 0).then(|| self.tape[self.index + 1] as usize)
+    fn index(self) -> usize {
+        (self.place >> 32) as usize
+    }
+
+    #[inline(always)]
+    fn start(self) -> usize {
+        self.place as u32 as usize
+    }
+}
+
+#[derive(Clone)]
+struct Children<'a> {
+    document: &'a Document<'a>,
+    indices: Range<usize>,
+    last_end: usize,
+}
+
+impl<'a> Children<'a> {
+    #[inline]
+    fn step(&mut self) -> Option<(Json<'a>, Extent)> {
+        let index = self.indices.next()?;
+        let extent = self.document.tape.get(index);
+        let start = self.last_end + extent.gap as usize;
+        self.indices.start += extent.descendants as usize;
+        self.last_end = start + extent.length as usize;
+        Some((Json::at(self.document, index, start), extent))
     }
 }
 
