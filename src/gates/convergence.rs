@@ -27,7 +27,7 @@ pub struct Convergence {
 
 #[derive(Clone, Copy, Default)]
 struct Streak {
-    /// The newest first.
+    /// A ring of the latest.
     times: [u64; MAX_REPEATS],
     length: usize,
     progress: u64,
@@ -178,14 +178,14 @@ impl Streak {
         if (self.likeness, self.progress) != (likeness, progress) {
             (self.likeness, self.progress, self.length) = (likeness, progress, 0);
         }
-        self.times.copy_within(..MAX_REPEATS - 1, 1);
-        self.times[0] = now_ms;
+        self.times[self.length % MAX_REPEATS] = now_ms;
         self.length += 1;
     }
 
     fn wait_ms(&self, limit: usize, progress: u64, now_ms: u64) -> Option<u64> {
-        let wait_ms = (self.times[limit - 1] + WINDOW_MS).saturating_sub(now_ms);
-        (self.length >= limit && self.progress == progress && wait_ms > 0).then_some(wait_ms)
+        let oldest_ms = self.times[self.length.checked_sub(limit)? % MAX_REPEATS];
+        let wait_ms = (oldest_ms + WINDOW_MS).saturating_sub(now_ms);
+        (self.progress == progress && wait_ms > 0).then_some(wait_ms)
     }
 }
 

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::RequestId;
-use crate::base::text::shorten;
-use crate::json::{Document, Json, Kind};
+use super::twins::position_among;
+use crate::json::{Json, Kind};
 
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 /// The members of `params` that a decision rests on.
@@ -109,77 +109,10 @@ impl<'a> Message<'a> {
     }
 }
 
-/// A word that some parser would take for a known one, without being it, is an error.
-fn position_among(word: &str, known: &[&str]) -> Result<Option<usize>, String> {
-    if let Some(position) = known.iter().position(|known| *known == word) {
-        return Ok(Some(position));
-    }
-    match known.iter().find(|known| reads_as(word, known)) {
-        Some(known) => {
-            Err(format!("{:?} could be read as {known:?}; spell it exactly so", shorten(word, 64)))
-        }
-        None => Ok(None),
-    }
-}
-
-fn reads_as(word: &str, known: &str) -> bool {
-    fold_case(word).eq(known.chars().map(|c| c.to_ascii_lowercase()))
-}
-
-/// A name as the most lenient readers see it: Go takes `ſ` for `s`, and C stops at a NUL.
-pub fn fold_case(name: &str) -> impl Iterator<Item = char> {
-    let fold = |c: char| c.to_uppercase().flat_map(char::to_lowercase).next().unwrap_or(c);
-    let letters = name.trim().chars().take_while(|&c| c != '\0');
-    letters.map(move |c| if c.is_ascii() { c.to_ascii_lowercase() } else { fold(c) })
-}
-
-/// What can still be learnt of a message that is being refused.
-#[derive(Debug, Default)]
-pub struct Remains {
-    pub id: Option<RequestId>,
-    pub is_request: bool,
-    pub is_notification: bool,
-    pub is_response: bool,
-    /// The tool's name, possibly empty, if any reading makes this a `tools/call`.
-    pub called_tool: Option<String>,
-}
-
-impl Remains {
-    /// One for each member of a batch that has an id or is a call, and `true`; else exactly one.
-    /// `skimmed` comes from a `Skimmer`.
-    pub fn of(skimmed: &[u8]) -> (Vec<Self>, bool) {
-        let Ok(document) = Document::salvage(String::from_utf8_lossy(skimmed)) else {
-            return (vec![Self::default()], false);
-        };
-        let root = document.root();
-        let members = root.items().map(Self::of_member);
-        let members: Vec<_> =
-            members.filter(|it| it.id.is_some() || it.called_tool.is_some()).collect();
-        if members.is_empty() { (vec![Self::of_member(root)], false) } else { (members, true) }
-    }
-
-    fn of_member(message: Json<'_>) -> Self {
-        let named = |known| {
-            message.members().filter(move |(key, _)| reads_as(key, known)).map(|(_, value)| value)
-        };
-        let has = |known| named(known).next().is_some();
-        let is_call =
-            named("method").filter_map(Json::as_str).any(|method| reads_as(&method, "tools/call"));
-        let tool = named("params").find_map(|params| params.get_str("name"));
-        Self {
-            id: message.get("id").into_iter().chain(named("id")).find_map(RequestId::from_json),
-            is_request: has("jsonrpc") && has("method"),
-            is_notification: !has("id")
-                && named("method").any(|method| method.kind() == Kind::String),
-            is_response: !has("method") && (has("result") || has("error")),
-            called_tool: is_call.then(|| tool.unwrap_or_default().into_owned()),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json::Document;
 
     fn problem(members: &str) -> Option<String> {
         let document = Document::parse(format!(r#"{{"jsonrpc":"2.0",{members}}}"#)).unwrap();

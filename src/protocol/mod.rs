@@ -4,17 +4,21 @@ mod framing;
 pub mod header;
 mod id;
 mod message;
+mod remains;
 mod reply;
 mod skim;
+mod twins;
 
 pub use framing::{Frame, LineReader, RETAINED_BYTES};
 pub use id::RequestId;
-pub use message::{Message, Remains, Sender, fold_case};
+pub use message::{Message, Sender};
+pub use remains::Remains;
 pub use reply::{
     ErrorCode, anonymous_error_reply, cancellation, error_reply, result_reply,
     unsupported_revision_reply,
 };
 pub use skim::Skimmer;
+pub use twins::{are_twins, reject_twins};
 
 /// The revision without a handshake. Earlier ones are called legacy.
 pub const MODERN_REVISION: &str = "2026-07-28";

@@ -1,7 +1,7 @@
 //! JSON-RPC messages of our own.
 
 use super::{MODERN_REVISION, RequestId};
-use crate::json::quote;
+use crate::json::{Json, quote};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorCode {
@@ -26,6 +26,11 @@ impl ErrorCode {
         Self::MissingCapability as i32,
         Self::UnsupportedRevision as i32,
     ];
+
+    /// The `code` of an error, however its number is spelt.
+    pub fn of(error: Json<'_>) -> Option<i32> {
+        error.get("code")?.as_f64().map(|code| code as i32)
+    }
 }
 
 /// `result` is JSON text.

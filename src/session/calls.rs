@@ -9,6 +9,7 @@ use super::catalogue::Tool;
 use super::from_client::Request;
 use super::guard::Controls;
 use super::judge::{Clearance, Ruling};
+use super::meta_tools::MetaTool;
 use super::outcome::Running;
 use super::requests::Purpose;
 use crate::base::crypto::Hash;
@@ -25,6 +26,7 @@ pub(super) struct Call<'a> {
     /// `None` stands for `tools/call`.
     pub method: Option<&'a str>,
     pub tool: Cow<'a, str>,
+    pub meta_tool: Option<&'static MetaTool>,
     /// What the catalogue knew of the tool when the call was read.
     pub listed: Option<Arc<Tool>>,
     pub arguments: Json<'a>,
@@ -53,9 +55,9 @@ impl Session {
         if arguments.kind() != Kind::Object {
             return Err("params.arguments must be an object".into());
         }
-        let own_hint = self.meta_tool(&tool).map(|tool| tool.is_readonly);
-        let listed = self.catalogue.get(&tool).cloned();
-        let hint = own_hint.or_else(|| listed.as_ref()?.read_only_hint);
+        let (meta_tool, listed) = (self.meta_tool(&tool), self.catalogue.get(&tool).cloned());
+        let hint =
+            meta_tool.map(|tool| tool.is_readonly).or_else(|| listed.as_ref()?.read_only_hint);
         let argument_hash = self.guard.ledger.hash_arguments(arguments);
         Ok(Call {
             method: None,
@@ -64,10 +66,28 @@ impl Session {
             mutation: gates::classify(hint, &tool, arguments),
             traceparent: request.meta("traceparent").and_then(Json::as_str),
             tool,
+            meta_tool,
             listed,
             arguments,
             argument_hash,
         })
+    }
+
+    /// Another method, in the terms of a call, so that it is recorded and approved like one.
+    pub(super) fn describe_request<'a>(&self, method: &'a str, arguments: Json<'a>) -> Call<'a> {
+        let argument_hash = self.guard.ledger.hash_arguments(arguments);
+        Call {
+            method: Some(method),
+            tool: method.into(),
+            meta_tool: None,
+            listed: None,
+            arguments,
+            argument_hash,
+            key: CallKey::new(method, &argument_hash),
+            target: "".into(),
+            mutation: Mutation::Readonly,
+            traceparent: None,
+        }
     }
 
     pub(super) fn on_call(&mut self, request: Request<'_>, may_list: bool) {
@@ -75,12 +95,8 @@ impl Session {
             Ok(call) => call,
             Err(cause) => return self.reject(request, ErrorCode::InvalidParams, &cause),
         };
-        let (controls, meta_tool) = (self.guard.controls(), self.meta_tool(&call.tool));
-        if may_list
-            && meta_tool.is_none()
-            && !controls.halted
-            && self.catalogue.needs_list_for(&call)
-        {
+        let controls = self.guard.controls();
+        if may_list && !controls.halted && self.catalogue.needs_list_for(&call) {
             self.list_tools_for(&request);
             return self.hold(request, None);
         }
@@ -89,15 +105,19 @@ impl Session {
             // An approval may have pinned a new definition.
             return self.on_call(request, may_list);
         }
-        let is_next_round = self.unfinished.awaits_round(call.key, request.params);
-        match (self.judge(&call, &controls, is_next_round), meta_tool) {
+        // A later round is the same call, already recorded and counted, unless it needs an approval.
+        if let Some(position) = self.unfinished.round_position(call.key, request.params)
+            && let Ruling::Pass(clearance) = self.judge(&call, &controls, true)
+            && let Some(running) =
+                self.unfinished.resume_round(position, clearance.question.as_ref())
+        {
+            return self.forward(request, Purpose::Call(running), clearance.arguments);
+        }
+        match (self.judge(&call, &controls, false), call.meta_tool) {
             (Ruling::Refuse(objection), _) => self.refuse(request, &call, &objection, None),
             (Ruling::Pass(clearance), Some(tool)) => {
                 self.report_clearance(&call, &clearance);
                 self.run_meta_tool(request, &call, tool, &clearance);
-            }
-            (Ruling::Pass(clearance), None) if is_next_round => {
-                self.forward_next_round(request, &call, clearance)
             }
             (Ruling::Pass(clearance), None) => {
                 self.forward_if_approved(request, &call, clearance, &controls)
@@ -166,28 +186,15 @@ impl Session {
             Err(objection) => return self.answer_refusal(request, call, &objection, None),
         };
         clearance.rate.inspect(|&rate| memory.rates.count(&call.tool, rate, self.now.steady_ms()));
-        let running =
-            Running::new(call, receipt, memory.constraints.forwarded(call.key, self.now.unix_ms));
+        let departure = memory.constraints.forwarded(call.key, self.now.unix_ms);
         drop(memory);
+        let running = Running::new(call, receipt, approval_id.is_some(), departure);
         self.calls_forwarded += 1;
         self.convergence.forwarded(call.attempt(), self.now.steady_ms());
         approval_id.inspect(|id| self.answers.use_grant(id));
         self.report_clearance(call, &clearance);
         self.outbox.wants_sync |= running.is_mutating;
         self.forward(request, Purpose::Call(running), clearance.arguments);
-    }
-
-    /// The server asked for input, so this is the same call, already recorded and counted.
-    fn forward_next_round(
-        &mut self,
-        request: Request<'_>,
-        call: &Call<'_>,
-        clearance: Clearance<'_>,
-    ) {
-        match self.unfinished.resume_round(call.key, request.params) {
-            Some(running) => self.forward(request, Purpose::Call(running), clearance.arguments),
-            None => self.on_call(request, false),
-        }
     }
 
     fn report_clearance(&mut self, call: &Call<'_>, clearance: &Clearance<'_>) {

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use super::calls::Call;
 use crate::json::{Document, Edits, Json, Kind};
-use crate::protocol::fold_case;
 use crate::schema::{Schema, Verdict};
 use crate::state::pins::Version;
 
@@ -101,7 +100,9 @@ impl Catalogue {
 
     /// A changed tool is looked up again, because the server may have changed it back.
     pub fn needs_list_for(&self, call: &Call<'_>) -> bool {
-        !self.has_listed && (call.listed.is_none() || self.outdated.contains(&*call.tool))
+        !self.has_listed
+            && call.meta_tool.is_none()
+            && (call.listed.is_none() || self.outdated.contains(&*call.tool))
     }
 
     pub fn insert(&mut self, name: &str, tool: Tool) {
@@ -134,9 +135,4 @@ impl Catalogue {
         let tools = self.tools.iter().take(if self.any_changed { usize::MAX } else { 0 });
         tools.filter_map(|(name, tool)| Some((name.as_str(), tool.change.as_ref()?)))
     }
-}
-
-/// Whether a lenient server would take one name for the other.
-pub fn are_twins(left: &str, right: &str) -> bool {
-    left != right && fold_case(left).eq(fold_case(right))
 }

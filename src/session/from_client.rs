@@ -6,7 +6,7 @@ use super::outbox::{Address, Exchange, Slot};
 use super::requests::{MAX_IN_FLIGHT, Open, Purpose};
 use super::{Now, Session};
 use crate::base::text::{prefix, without_bom};
-use crate::json::{Document, Edits, Json, Kind, ParseError};
+use crate::json::{Document, Edits, Json, Kind, ParseError, Splices};
 use crate::ledger::Status;
 use crate::protocol::{self, ErrorCode, Frame, Message, RequestId, Sender, Skimmer, meta};
 
@@ -33,32 +33,27 @@ impl<'a> Request<'a> {
     }
 }
 
+/// Why a message cannot be judged.
+type Fault = (ErrorCode, String);
+
+fn fault_of(error: ParseError) -> Fault {
+    let is_syntax = matches!(error, ParseError::Syntax(_));
+    (if is_syntax { ErrorCode::Parse } else { ErrorCode::InvalidRequest }, error.to_string())
+}
+
 impl Session {
     pub fn on_client_frame(&mut self, frame: Frame<'_>, exchange: Exchange, now: Now) {
         self.advance(now);
-        let bytes = match frame {
-            Frame::Whole(bytes) => without_bom(bytes),
-            Frame::Oversized(skimmed) => {
-                return self.reject_frame(
-                    skimmed,
-                    exchange,
-                    ErrorCode::InvalidRequest,
-                    &self.too_large(),
-                );
+        match frame {
+            Frame::Whole(bytes) => {
+                let bytes = without_bom(bytes);
+                if let Err((code, cause)) = self.client_frame(bytes, exchange) {
+                    self.reject_frame(&Skimmer::skim(bytes), exchange, code, &cause);
+                }
             }
-        };
-        let Ok(text) = str::from_utf8(bytes) else {
-            return self.reject_frame(
-                &Skimmer::skim(bytes),
-                exchange,
-                ErrorCode::Parse,
-                "the message is not valid UTF-8",
-            );
-        };
-        match text.trim_ascii_start().bytes().next() {
-            None => self.outbox.client.leave_unanswered(Slot::single(exchange)),
-            Some(b'[') => self.client_batch(text, exchange),
-            Some(_) => self.client_message(text, Slot::single(exchange)),
+            Frame::Oversized(skimmed) => {
+                self.reject_frame(skimmed, exchange, ErrorCode::InvalidRequest, &self.too_large())
+            }
         }
     }
 
@@ -67,54 +62,40 @@ impl Session {
         format!("the message is larger than the limit of {limit} bytes (maxMessageBytes)")
     }
 
-    /// Members go to the server one by one, which servers of every revision understand.
-    fn client_batch(&mut self, text: &str, exchange: Exchange) {
-        let batch = match Document::outline(text, 1) {
-            Ok(batch) => batch,
-            Err(error) => {
-                return self.reject_frame(
-                    &Skimmer::skim(text.as_bytes()),
-                    exchange,
-                    ErrorCode::Parse,
-                    &error.to_string(),
-                );
-            }
-        };
-        let members = batch.root().items();
-        match members.clone().count() {
-            count @ 1..=MAX_IN_FLIGHT => {
-                for (member, slot) in members.zip(self.outbox.client.batch_slots(exchange, count)) {
-                    self.client_message(member.raw(), slot);
-                }
-            }
-            _ => {
-                let cause = format!("a batch must hold from 1 to {MAX_IN_FLIGHT} messages");
-                self.reject_frame(
-                    &Skimmer::skim(text.as_bytes()),
-                    exchange,
-                    ErrorCode::InvalidRequest,
-                    &cause,
-                );
-            }
+    fn client_frame(&mut self, bytes: &[u8], exchange: Exchange) -> Result<(), Fault> {
+        let text = str::from_utf8(bytes)
+            .map_err(|_| (ErrorCode::Parse, "the message is not valid UTF-8".into()))?;
+        match text.trim_ascii_start().bytes().next() {
+            None => self.outbox.client.leave_unanswered(Slot::single(exchange)),
+            Some(b'[') => self.client_batch(text, exchange)?,
+            Some(_) => self.client_message(text, Slot::single(exchange)),
         }
+        Ok(())
+    }
+
+    /// Members go to the server one by one, which servers of every revision understand.
+    fn client_batch(&mut self, text: &str, exchange: Exchange) -> Result<(), Fault> {
+        let batch = Document::outline(text, 1).map_err(fault_of)?;
+        let members = batch.root().items();
+        let count @ 1..=MAX_IN_FLIGHT = members.clone().count() else {
+            let cause = format!("a batch must hold from 1 to {MAX_IN_FLIGHT} messages");
+            return Err((ErrorCode::InvalidRequest, cause));
+        };
+        for (member, slot) in members.zip(self.outbox.client.batch_slots(exchange, count)) {
+            self.client_message(member.raw(), slot);
+        }
+        Ok(())
     }
 
     fn client_message(&mut self, text: &str, slot: Slot) {
-        let document = match Document::parse(text) {
-            Ok(document) => document,
-            Err(error @ ParseError::Syntax(_)) => {
-                return self.reject_message(text, slot, ErrorCode::Parse, &error.to_string());
-            }
-            Err(error) => {
-                return self.reject_message(
-                    text,
-                    slot,
-                    ErrorCode::InvalidRequest,
-                    &error.to_string(),
-                );
-            }
-        };
-        let root = document.root();
+        match Document::parse(text).map_err(fault_of) {
+            Ok(document) => self.client_document(text, document.root(), slot),
+            Err((code, cause)) => self.reject_message(text, slot, code, &cause),
+        }
+        self.send_if_forwarded(text);
+    }
+
+    fn client_document(&mut self, text: &str, root: Json<'_>, slot: Slot) {
         match Message::read(root, Sender::Client) {
             Ok(Message::Request { id, method, params }) => {
                 self.client_request(&method, Request { slot, id, text, root, params })
@@ -122,9 +103,9 @@ impl Session {
             Ok(Message::Notification { method, params }) => {
                 self.outbox.client.leave_unanswered(slot);
                 if method == "notifications/cancelled" {
-                    self.client_cancels(text, root, params);
+                    self.client_cancels(root, params);
                 } else {
-                    self.outbox.server.send(Address::Unrelated, text);
+                    self.forwarded = Some(Splices::NONE);
                 }
             }
             Ok(Message::Response { id, outcome }) => {
@@ -132,6 +113,13 @@ impl Session {
                 id.inspect(|id| self.client_answers(id, text, outcome));
             }
             Err(cause) => self.reject_message(text, slot, ErrorCode::InvalidRequest, &cause),
+        }
+    }
+
+    /// A message is copied only after its document has been freed, which caps the memory it takes.
+    pub(super) fn send_if_forwarded(&mut self, text: &str) {
+        if let Some(splices) = self.forwarded.take() {
+            self.outbox.server.send_spliced(Address::Unrelated, text, &splices);
         }
     }
 
@@ -183,7 +171,7 @@ impl Session {
         self.forward(request, purpose, None);
     }
 
-    fn obstacle(&self, id: &RequestId) -> Option<(ErrorCode, String)> {
+    fn obstacle(&self, id: &RequestId) -> Option<Fault> {
         if let Some(reason) = &self.ending {
             Some((ErrorCode::Internal, reason.clone()))
         } else if self.open.upstream_id(id).is_some()
@@ -221,30 +209,21 @@ impl Session {
     ) {
         let mut edits = Edits::new(request.root);
         if let Some(arguments) = arguments {
-            edits.set(request.params, "arguments", &arguments);
+            edits.set(request.params, "arguments", arguments);
         }
         let mut upstream_id = request.id.clone();
         if self.open.needs_another_id(&request.id) {
             upstream_id = self.own_id();
-            edits.set(request.root, "id", &upstream_id.to_string());
+            edits.set(request.root, "id", upstream_id.to_string());
         }
-        self.outbox.server.send(Address::Unrelated, &edited(request.text, edits));
+        self.forwarded = Some(edits.into_splices());
         let progress_token = request.meta("progressToken").and_then(RequestId::from_json);
         let Request { slot, id, .. } = request;
-        self.open.insert(
-            upstream_id,
-            Open {
-                slot,
-                id,
-                purpose,
-                progress_token,
-                heard_ms: self.working_ms,
-                number: self.open.sent,
-            },
-        );
+        let (heard_ms, number) = (self.working_ms, self.open.sent);
+        self.open.insert(upstream_id, Open { slot, id, purpose, progress_token, heard_ms, number });
     }
 
-    fn client_cancels(&mut self, text: &str, root: Json<'_>, params: Json<'_>) {
+    fn client_cancels(&mut self, root: Json<'_>, params: Json<'_>) {
         let mut edits = Edits::new(root);
         if let Some(id) = params.get("requestId").and_then(RequestId::from_json) {
             if self.cancel_waiting(&id) {
@@ -256,11 +235,11 @@ impl Session {
                 self.outbox.client.leave_unanswered(open.slot);
                 self.drop_purpose(open.purpose, Status::Cancelled, None);
                 if upstream_id != id {
-                    edits.set(params, "requestId", &upstream_id.to_string());
+                    edits.set(params, "requestId", upstream_id.to_string());
                 }
             }
         }
-        self.outbox.server.send(Address::Unrelated, &edited(text, edits));
+        self.forwarded = Some(edits.into_splices());
     }
 
     pub(super) fn client_answers(
@@ -270,18 +249,9 @@ impl Session {
         outcome: Result<Json<'_>, Json<'_>>,
     ) {
         if !self.on_approval_answer(id, outcome) {
-            self.answer_server(
-                id,
-                text,
-                if outcome.is_ok() { Status::Success } else { Status::Error },
-            );
+            self.answer_server(id, text, outcome.map_or(Status::Error, |_| Status::Success));
         }
     }
-}
-
-/// `text` is the whole of which `edits` changes the root.
-pub(super) fn edited<'a>(text: &'a str, edits: Edits<'_>) -> Cow<'a, str> {
-    if edits.is_empty() { text.into() } else { edits.apply().into() }
 }
 
 /// The name and version in a `clientInfo` or `serverInfo`.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::from_client::{describe_peer, edited};
+use super::from_client::describe_peer;
 use super::outbox::{Address, Slot};
 use super::refusal::own_error;
 use super::requests::{MAX_IN_FLIGHT, Open, Purpose};
@@ -117,13 +117,15 @@ impl Session {
         };
         let mut edits = Edits::new(root);
         if id != *upstream_id {
-            edits.set(root, "id", &id.to_string());
+            edits.set(root, "id", id.to_string());
             outcome.iter().for_each(|&result| restore_subscription(&mut edits, result, &id));
         }
         let awaits = self.record_awaited_by(&purpose);
         let mut verdict = match (&purpose, outcome) {
             (Purpose::Call(_) | Purpose::Task { .. } | Purpose::Content(_), _) => {
-                self.screen_output(&purpose, outcome, &mut edits)
+                let (Ok(body) | Err(body)) = outcome;
+                let tool = if let Purpose::Call(running) = &purpose { &*running.tool } else { "" };
+                self.check_requests_in(outcome).map(|()| self.redact(body, tool, &mut edits))
             }
             (Purpose::Initialize | Purpose::Discover, Ok(result)) => {
                 self.on_greeting(&purpose, result, &mut edits)
@@ -133,7 +135,6 @@ impl Session {
             }
             _ => Ok(()),
         };
-        let reply = edited(text, edits);
         if verdict.is_ok()
             && self.outbox.client.gathered_bytes(&slot)
                 > self.guard.settings.governance.max_message_bytes
@@ -143,7 +144,7 @@ impl Session {
         match verdict {
             Ok(()) => {
                 self.observe(purpose, outcome);
-                self.outbox.client.answer_after(awaits, slot, &reply);
+                self.outbox.client.answer_after(awaits, slot, text, &edits.into_splices());
             }
             Err(reason) => self.answer_with_error(slot, &id, purpose, Status::Error, &reason),
         }
@@ -168,7 +169,7 @@ impl Session {
             if !announces && self.policy_may_change() {
                 let mut promise = Edits::new(capabilities.root());
                 promise.set(tools, "listChanged", "true");
-                edits.set(result, "capabilities", &promise.apply());
+                edits.set(result, "capabilities", promise.apply());
                 announces = true;
             }
             self.peers.announces_changes = announces && matches!(purpose, Purpose::Initialize);
@@ -226,7 +227,7 @@ impl Session {
             _ => {}
         }
         self.redact(params, "", &mut edits);
-        self.outbox.client.send(address, &edited(text, edits));
+        self.outbox.client.send_spliced(address, text, &edits.into_splices());
     }
 
     /// A server cancels its own request, or ends a subscription.
@@ -243,9 +244,10 @@ impl Session {
             && let Some(listen) = self.open.abandon(&id)
         {
             if listen.id != id {
-                edits.set(params, "requestId", &listen.id.to_string());
+                edits.set(params, "requestId", listen.id.to_string());
             }
-            self.outbox.client.send(Address::About(listen.slot.exchange), &edited(text, edits));
+            let address = Address::About(listen.slot.exchange);
+            self.outbox.client.send_spliced(address, text, &edits.into_splices());
             self.outbox.client.leave_unanswered(listen.slot);
         } else if !self.is_approval_question(&id) {
             self.outbox.client.send(Address::Unrelated, text);
@@ -268,6 +270,6 @@ fn set_inside<'a>(edits: &mut Edits<'a>, holder: Json<'a>, object_key: &str, key
     {
         let mut inner = Edits::new(object.root());
         inner.set(object.root(), key, raw);
-        edits.set(holder, object_key, &inner.apply());
+        edits.set(holder, object_key, inner.apply());
     }
 }

@@ -2,7 +2,6 @@
 
 use super::approvals::Question;
 use super::calls::Call;
-use super::catalogue::are_twins;
 use super::guard::{Controls, Memory};
 use super::{Session, meta_tools};
 use crate::base::lock;
@@ -11,6 +10,7 @@ use crate::gates::{self, Objection};
 use crate::json::{Document, Json};
 use crate::ledger::{Action, Gate, Mode, Mutation, name_of};
 use crate::policy::{self, Policy, Rate, SecretArguments};
+use crate::protocol::are_twins;
 use crate::schema::Verdict;
 
 #[must_use]
@@ -38,6 +38,15 @@ pub(super) struct Clearance<'p> {
 }
 
 impl Clearance<'_> {
+    #[inline]
+    fn heed(&mut self, checked: Result<(), Objection>, only_warns: bool) -> Result<(), Objection> {
+        match checked {
+            Err(objection) if only_warns => self.overrule(objection, Mode::Advisory),
+            checked => checked?,
+        }
+        Ok(())
+    }
+
     fn overrule(&mut self, objection: Objection, mode: Mode) {
         match &mut self.overruled {
             Some(first) => {
@@ -73,25 +82,35 @@ impl Session {
     ) -> Ruling<'p> {
         let mut clearance =
             Clearance { action: Action::Allow, mode: self.mode(controls), ..Clearance::default() };
-        let is_advisory = self.guard.settings.governance.enforcement == Enforcement::Advisory;
-        let is_meta_tool = self.meta_tool(&call.tool).is_some();
-        if let Err(objection) = self.check_halt(controls) {
-            return Ruling::Refuse(objection);
+        match self.check(call, controls, is_next_round, &mut clearance) {
+            Ok(()) => Ruling::Pass(clearance),
+            Err(objection) => Ruling::Refuse(objection),
         }
-        let gates = self.check_mask(call).and_then(|()| {
-            if is_meta_tool || is_next_round {
-                Ok(())
-            } else {
-                self.check_gates(call, controls, &mut clearance)
-            }
-        });
-        match gates {
-            Err(objection) if is_advisory => clearance.overrule(objection, Mode::Advisory),
-            Err(objection) => return Ruling::Refuse(objection),
-            Ok(()) => {}
+    }
+
+    fn check<'p>(
+        &self,
+        call: &Call<'_>,
+        controls: &'p Controls,
+        is_next_round: bool,
+        clearance: &mut Clearance<'p>,
+    ) -> Result<(), Objection> {
+        let governance = &self.guard.settings.governance;
+        let is_advisory = governance.enforcement == Enforcement::Advisory;
+        let only_warns = is_advisory || governance.schema == SchemaMode::Warn;
+        self.check_halt(controls)?;
+        clearance.heed(self.check_mask(call), is_advisory)?;
+        if call.meta_tool.is_some() {
+            return Ok(());
         }
-        if is_meta_tool {
-            return Ruling::Pass(clearance);
+        if !is_next_round {
+            clearance.heed(self.check_budget(), is_advisory)?;
+            let fit = self.check_schema(call, clearance);
+            clearance.heed(fit, only_warns)?;
+            clearance.heed(self.check_constraints(call), is_advisory)?;
+            clearance.heed(self.check_authority(controls), is_advisory)?;
+            clearance
+                .heed(self.convergence.check(call.attempt(), self.now.steady_ms()), is_advisory)?;
         }
         if let Some(change) = self.change_of(call) {
             let objection = Objection::new(
@@ -104,10 +123,7 @@ impl Session {
                 clearance.question = Some(Question { objection, change: Some(change) });
             }
         }
-        match self.check_permission(call, controls.policy.as_deref(), &mut clearance) {
-            Ok(()) => Ruling::Pass(clearance),
-            Err(objection) => Ruling::Refuse(objection),
-        }
+        self.check_permission(call, controls.policy.as_deref(), clearance)
     }
 
     pub(super) fn mode(&self, controls: &Controls) -> Mode {
@@ -133,7 +149,7 @@ impl Session {
 
     fn check_mask(&self, call: &Call<'_>) -> Result<(), Objection> {
         let (name, settings) = (&*call.tool, &self.guard.settings);
-        let is_masked = if call.listed.is_some() || self.meta_tool(name).is_some() {
+        let is_masked = if call.listed.is_some() || call.meta_tool.is_some() {
             settings.masks.iter().any(|mask| mask.matches(name))
         } else {
             // A lenient server might run a masked or denied tool under a near spelling.
@@ -155,47 +171,39 @@ impl Session {
         }
     }
 
-    fn check_gates(
-        &self,
-        call: &Call<'_>,
-        controls: &Controls,
-        clearance: &mut Clearance<'_>,
-    ) -> Result<(), Objection> {
-        let governance = &self.guard.settings.governance;
-        if governance.max_calls > 0 && self.calls_forwarded >= governance.max_calls {
-            let reason = format!(
-                "This session has used its budget of {} tool calls. Sum up what is done and what is left, and tell the user.",
-                governance.max_calls
-            );
-            return Err(Objection::new(Gate::Budget, reason));
+    fn check_budget(&self) -> Result<(), Objection> {
+        let max_calls = self.guard.settings.governance.max_calls;
+        if max_calls == 0 || self.calls_forwarded < max_calls {
+            return Ok(());
         }
-        match (self.check_schema(call, clearance), governance.schema) {
-            (Err(objection), SchemaMode::Warn) => clearance.overrule(objection, Mode::Advisory),
-            (checked, _) => checked?,
-        }
-        match governance.repeats {
-            Repeats::Call => {
-                lock(&self.guard.memory).constraints.check(call.key, self.now.unix_ms)?
-            }
+        let reason = format!(
+            "This session has used its budget of {max_calls} tool calls. Sum up what is done and what is left, and tell the user."
+        );
+        Err(Objection::new(Gate::Budget, reason))
+    }
+
+    fn check_constraints(&self, call: &Call<'_>) -> Result<(), Objection> {
+        let (memory, now_ms) = (&self.guard.memory, self.now.unix_ms);
+        match self.guard.settings.governance.repeats {
+            Repeats::Call => lock(memory).constraints.check(call.key, now_ms),
             Repeats::Target => {
                 let target = self.fit_to_store(&call.target);
-                lock(&self.guard.memory).constraints.check_target(
-                    &call.tool,
-                    &target,
-                    self.now.unix_ms,
-                )?;
+                lock(memory).constraints.check_target(&call.tool, &target, now_ms)
             }
         }
-        if !controls.authority.admits(self.epoch) {
-            let reason = format!(
-                "This session's authority (epoch {}) has been superseded by epoch {}. Ask the user to run {}.",
-                self.epoch,
-                controls.authority.epoch,
-                self.operator_command("resume", true)
-            );
-            return Err(Objection::new(Gate::Authority, reason));
+    }
+
+    fn check_authority(&self, controls: &Controls) -> Result<(), Objection> {
+        if controls.authority.admits(self.epoch) {
+            return Ok(());
         }
-        self.convergence.check(call.attempt(), self.now.steady_ms())
+        let reason = format!(
+            "This session's authority (epoch {}) has been superseded by epoch {}. Ask the user to run {}.",
+            self.epoch,
+            controls.authority.epoch,
+            self.operator_command("resume", true)
+        );
+        Err(Objection::new(Gate::Authority, reason))
     }
 
     fn check_schema(

@@ -9,7 +9,7 @@ use super::judge::Clearance;
 use super::refusal::tool_result;
 use crate::base::{Error, Result, lock};
 use crate::gates::convergence::{MAX_FAILURES, MAX_REPEATS, WINDOW_MS};
-use crate::json::{Json, quote};
+use crate::json::{Json, Splices, quote};
 use crate::ledger::{Decision, EventKind, Status};
 use crate::protocol::result_reply;
 use crate::state::authority::{Authority, controller_id};
@@ -115,7 +115,8 @@ impl Session {
                 tool_result(&error.to_string(), r#""isError":true"#, request.is_modern())
             }
         };
-        self.outbox.client.answer_after(awaits, request.slot, &result_reply(&request.id, &result));
+        let reply = result_reply(&request.id, &result);
+        self.outbox.client.answer_after(awaits, request.slot, &reply, &Splices::NONE);
     }
 }
 

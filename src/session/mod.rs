@@ -15,13 +15,15 @@ mod judge;
 mod link;
 mod listing;
 mod meta_tools;
-mod other_doors;
 mod outbox;
 mod outcome;
 mod pinning;
 mod recording;
+mod redaction;
 mod refusal;
 mod requests;
+mod resources;
+mod server_requests;
 pub mod survey;
 mod tool_list;
 mod unreadable;
@@ -49,6 +51,7 @@ use self::waiting::Waiting;
 use crate::base::text::shell_quote;
 use crate::base::{Result, crypto, warn};
 use crate::gates::convergence::Convergence;
+use crate::json::Splices;
 use crate::ledger::Record;
 use crate::policy::Policy;
 use crate::protocol::RequestId;
@@ -65,6 +68,8 @@ pub struct Session {
     /// A clock that rests while the server waits for the client.
     working_ms: u64,
 
+    /// Set once the client's message that is being read may go to the server, with these changes.
+    forwarded: Option<Splices>,
     open: OpenRequests,
     asked: HashMap<RequestId, Asked>,
     waiting: Vec<Waiting>,
@@ -116,6 +121,7 @@ impl Session {
             unwritten_successes: Vec::new(),
             now: guard.now(),
             working_ms: 0,
+            forwarded: None,
             open: OpenRequests::default(),
             asked: HashMap::new(),
             waiting: Vec::new(),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::json::Splices;
 use crate::ledger::Recorded;
 use crate::protocol::{ErrorCode, RETAINED_BYTES, Remains, Skimmer, error_reply};
 
@@ -62,7 +63,7 @@ impl Parcel {
         let mut kept = Self::default();
         for ((address, text), item) in self.messages().zip(&self.items) {
             if item.awaits.is_none() {
-                kept.push(address, text, None);
+                kept.push(address, text, &Splices::NONE, None);
                 continue;
             }
             let (answers, is_batch) = Remains::of(&Skimmer::skim(text.as_bytes()));
@@ -70,8 +71,8 @@ impl Parcel {
                 .iter()
                 .map(|answer| error_reply(answer.id.as_ref(), ErrorCode::Internal, reason))
                 .collect();
-            let errors = errors.join(",");
-            kept.push(address, &if is_batch { format!("[{errors}]") } else { errors }, None);
+            let errors = if is_batch { format!("[{}]", errors.join(",")) } else { errors.concat() };
+            kept.push(address, &errors, &Splices::NONE, None);
         }
         *self = kept;
     }
@@ -84,14 +85,16 @@ impl Parcel {
         self.items.clear();
     }
 
-    fn push(&mut self, address: Address, text: &str, awaits: Option<Recorded>) {
+    fn push(&mut self, address: Address, text: &str, splices: &Splices, awaits: Option<Recorded>) {
         self.lines.reserve(text.len() + 1);
-        // In valid JSON these are only white space, but a reader of lines would split at them.
-        if has_line_break(text) {
-            text.split(['\r', '\n']).for_each(|part| self.lines.push_str(part));
-        } else {
-            self.lines.push_str(text);
-        }
+        splices.write(text, |piece| {
+            // In valid JSON these are only white space, but a reader of lines would split at them.
+            if has_line_break(piece) {
+                piece.split(['\r', '\n']).for_each(|part| self.lines.push_str(part));
+            } else {
+                self.lines.push_str(piece);
+            }
+        });
         if !text.is_empty() {
             self.lines.push('\n');
         }
@@ -153,7 +156,11 @@ impl Queue {
     }
 
     pub fn send(&mut self, address: Address, text: &str) {
-        self.parcel.push(address, text, None);
+        self.send_spliced(address, text, &Splices::NONE);
+    }
+
+    pub fn send_spliced(&mut self, address: Address, text: &str, splices: &Splices) {
+        self.parcel.push(address, text, splices, None);
     }
 
     pub fn batch_slots(&mut self, exchange: Exchange, members: usize) -> Vec<Slot> {
@@ -169,7 +176,7 @@ impl Queue {
     }
 
     pub fn answer(&mut self, slot: Slot, text: &str) {
-        self.answer_after(None, slot, text);
+        self.answer_after(None, slot, text, &Splices::NONE);
     }
 
     /// An error of ours to a server. One that floods us with requests and reads nothing goes without.
@@ -183,18 +190,24 @@ impl Queue {
     }
 
     /// The answer leaves only once `awaits` is on disk.
-    pub fn answer_after(&mut self, awaits: Option<Recorded>, slot: Slot, text: &str) {
+    pub fn answer_after(
+        &mut self,
+        awaits: Option<Recorded>,
+        slot: Slot,
+        text: &str,
+        splices: &Splices,
+    ) {
         let Some((number, batch)) =
             slot.batch.and_then(|number| Some((number, self.batches.get_mut(&number)?)))
         else {
             if self.reports_silence || !text.is_empty() {
-                self.parcel.push(Address::Answer(slot.exchange), text, awaits);
+                self.parcel.push(Address::Answer(slot.exchange), text, splices, awaits);
             }
             return;
         };
         if !text.is_empty() {
             batch.answers.push(if batch.answers.is_empty() { '[' } else { ',' });
-            batch.answers.push_str(text);
+            splices.write(text, |piece| batch.answers.push_str(piece));
         }
         batch.awaits = batch.awaits.into_iter().chain(awaits).max_by_key(|record| record.seq());
         batch.missing -= 1;
@@ -202,7 +215,7 @@ impl Queue {
             && let Some(Gathering { mut answers, awaits, .. }) = self.batches.remove(&number)
         {
             answers.push_str(if answers.is_empty() { "" } else { "]" });
-            self.answer_after(awaits, Slot::single(slot.exchange), &answers);
+            self.answer_after(awaits, Slot::single(slot.exchange), &answers, &Splices::NONE);
         }
     }
 

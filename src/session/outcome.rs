@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Session;
+use super::approvals::Question;
 use super::calls::Call;
 use super::from_server::{Outcome, opened};
 use super::recording::Receipt;
@@ -26,11 +27,13 @@ pub(super) struct Running {
     pub tool: String,
     target: String,
     pub is_mutating: bool,
+    /// Whether a person has approved it.
+    is_approved: bool,
     departure: Departure,
 }
 
 impl Running {
-    pub fn new(call: &Call<'_>, receipt: Receipt, departure: Departure) -> Self {
+    pub fn new(call: &Call<'_>, receipt: Receipt, is_approved: bool, departure: Departure) -> Self {
         let (tool, target) = (call.tool.to_string(), call.target.to_string());
         Self {
             receipt,
@@ -38,6 +41,7 @@ impl Running {
             tool,
             target,
             is_mutating: call.mutation == Mutation::Mutating,
+            is_approved,
             departure,
         }
     }
@@ -62,18 +66,25 @@ fn hash_of(holder: Json<'_>, key: &str) -> Option<Hash> {
 }
 
 impl Unfinished {
-    pub fn awaits_round(&self, key: CallKey, params: Json<'_>) -> bool {
-        !self.0.is_empty() && self.round_position(key, params).is_some()
+    /// Unless its policy or its tool has changed since the round before, nobody is asked again.
+    pub fn resume_round(
+        &mut self,
+        position: usize,
+        question: Option<&Question>,
+    ) -> Option<Running> {
+        let is_approved = self.0.get(position)?.1.is_approved;
+        if question.is_some_and(|question| !is_approved || question.change.is_some()) {
+            return None;
+        }
+        self.0.remove(position).map(|(_, running)| running)
     }
 
-    pub fn resume_round(&mut self, key: CallKey, params: Json<'_>) -> Option<Running> {
-        self.0.remove(self.round_position(key, params)?).map(|(_, running)| running)
-    }
-
-    fn round_position(&self, key: CallKey, params: Json<'_>) -> Option<usize> {
+    /// The call of which this is the next round, if the server has asked for one.
+    pub fn round_position(&self, key: CallKey, params: Json<'_>) -> Option<usize> {
+        self.0.front()?;
         params.get("requestState").or(params.get("inputResponses"))?;
         let round = Sequel::Round(hash_of(params, "requestState"));
-        self.0.iter().position(|(sequel, running)| *sequel == round && running.key == key)
+        self.0.iter().rposition(|(sequel, running)| *sequel == round && running.key == key)
     }
 
     fn task_position(&self, task_id: &str) -> Option<usize> {
@@ -257,8 +268,7 @@ fn sequel_of(result: Json<'_>) -> Option<Sequel> {
 /// The server asks for the same call again: with other headers, capabilities or revision, or
 /// after a visit to a URL.
 fn invites_retry(error: Json<'_>) -> bool {
-    let code = error.get("code").and_then(|code| code.raw().parse().ok());
-    code.is_some_and(|code| {
+    ErrorCode::of(error).is_some_and(|code| {
         ErrorCode::MODERN.contains(&code) || code == ErrorCode::UrlElicitationRequired as i32
     })
 }

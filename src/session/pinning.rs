@@ -3,12 +3,12 @@
 use super::Session;
 use super::calls::Call;
 use super::catalogue::{MAX_DEFINITION_BYTES, MAX_TOOLS, Tool};
-use super::tool_list::reject_twins;
 use crate::base::{crypto, encoding, lock};
 use crate::config::{Enforcement, PinMode};
 use crate::gates::pins::{self, Sighting};
 use crate::json::{Document, Edits, Json, Kind};
 use crate::ledger::EventKind;
+use crate::protocol::reject_twins;
 use crate::secrets::Scanner;
 use crate::state::pins::{Pins, Version};
 
@@ -76,7 +76,7 @@ impl Session {
                 edits.retain_members(greeting, |key| key != "instructions")
             }
             Some(pinned) if greeting.kind() == Kind::Object => {
-                edits.set(greeting, "instructions", &pinned)
+                edits.set(greeting, "instructions", pinned)
             }
             _ => {}
         }

@@ -7,7 +7,10 @@ use super::calls::Call;
 use super::guard::Controls;
 use crate::base::lock;
 use crate::gates::Objection;
-use crate::ledger::{Body, Decision, Event, EventKind, Gate, Outcome, Record, Recorded, Status};
+use crate::ledger::{
+    Action, Body, Decision, Event, EventKind, Gate, Outcome, Record, Recorded, Status,
+};
+use crate::policy::Verdict;
 
 /// A recorded decision that still lacks its outcome.
 pub(super) struct Receipt {
@@ -59,6 +62,25 @@ impl Session {
                  space or repair the state directory, then try again."
             );
             Objection::new(Gate::Ledger, reason)
+        })
+    }
+
+    /// For a request other than a call, which the policy lets through.
+    pub(super) fn record_passage(
+        &mut self,
+        request: &Call<'_>,
+        verdict: &Verdict<'_>,
+        approval_id: Option<&str>,
+    ) -> Result<Receipt, Objection> {
+        let (controls, is_remarkable) = (self.guard.controls(), verdict.action != Action::Allow);
+        self.record_decision(&Decision {
+            action: verdict.action,
+            forwarded: true,
+            gate: is_remarkable.then_some(Gate::Policy),
+            rule_id: Some(verdict.rule_id),
+            reason: is_remarkable.then_some(&verdict.reason),
+            approval_id,
+            ..self.decision_on(request, &controls)
         })
     }
 

@@ -78,7 +78,7 @@ impl Session {
             let decision = decision_json(objection, approval);
             let mut members = format!(r#""isError":true,"_meta":{{"{DECISION_KEY}":{decision}}}"#);
             // Some clients throw if structured content does not fit the tool's output schema.
-            if self.meta_tool(&call.tool).is_some()
+            if call.meta_tool.is_some()
                 || call.listed.as_ref().is_some_and(|tool| !tool.has_output_schema)
             {
                 members += &format!(r#","structuredContent":{decision}"#);

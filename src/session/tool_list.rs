@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::catalogue::{Tool, are_twins};
+use super::catalogue::Tool;
 use super::outbox::Address;
 use super::pinning::Definition;
 use super::requests::Purpose;
@@ -10,7 +10,7 @@ use super::{Session, meta_tools};
 use crate::config::{Enforcement, Settings};
 use crate::json::{Document, Edits, Json, Kind, quote};
 use crate::policy::Policy;
-use crate::protocol::meta;
+use crate::protocol::{meta, reject_twins};
 
 /// Whether a mask or the policy keeps the tool off the list.
 pub fn is_hidden(settings: &Settings, policy: Option<&Policy>, tool: &str) -> bool {
@@ -29,16 +29,6 @@ pub(super) fn tools_of(result: Json<'_>) -> Result<Option<Document<'_>>, String>
     tools
         .map(|tools| Document::outline(tools.raw(), 1).map_err(|error| error.to_string()))
         .transpose()
-}
-
-/// A client that ignores case would read the twin, which we have not checked.
-pub(super) fn reject_twins(object: Json<'_>, key: &str) -> Result<(), String> {
-    match object.members().find(|(other, _)| are_twins(other, key)) {
-        Some((twin, _)) => Err(format!(
-            "the server's answer was refused: its key {twin:?} could be read as {key:?}"
-        )),
-        None => Ok(()),
-    }
 }
 
 impl Session {
@@ -76,7 +66,7 @@ impl Session {
             }
         }
         if !page.is_empty() {
-            edits.set(result, "tools", &page.apply());
+            edits.set(result, "tools", page.apply());
         }
         // What is hidden depends on this guardian's settings, so no cache may keep or share it.
         if result.get("cacheScope").is_some() && (policy.is_some() || !settings.masks.is_empty()) {

@@ -4,6 +4,7 @@ use super::Session;
 use super::from_client::Request;
 use super::outbox::{Address, Slot};
 use super::refusal::own_error;
+use super::resources::arguments_of_read;
 use crate::gates::Objection;
 use crate::json::{Document, Json};
 use crate::ledger::Gate;
@@ -23,14 +24,6 @@ pub(super) struct Waiting {
 impl Waiting {
     pub fn new(request: Request<'_>, text: String) -> Self {
         Self { slot: request.slot, id: request.id, text, approval_id: None }
-    }
-
-    /// The text has been read once before, so it parses.
-    fn reread(self, act: impl FnOnce(Request<'_>)) {
-        let document = Document::parse(&*self.text).ok();
-        let root = document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root);
-        let params = root.get("params").unwrap_or(Json::EMPTY_OBJECT);
-        act(Request { slot: self.slot, id: self.id, text: &self.text, root, params });
     }
 }
 
@@ -63,7 +56,20 @@ impl Session {
     }
 
     pub(super) fn resume(&mut self, waiting: Waiting, may_list: bool) {
-        waiting.reread(|request| self.route(&request.method(), request, may_list));
+        self.reread(waiting, |session, request| {
+            session.route(&request.method(), request, may_list)
+        });
+    }
+
+    /// The text has been read once before, so it parses.
+    fn reread(&mut self, waiting: Waiting, act: impl FnOnce(&mut Self, Request<'_>)) {
+        let Waiting { slot, id, text, .. } = waiting;
+        let document = Document::parse(&*text).ok();
+        let root = document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root);
+        let params = root.get("params").unwrap_or(Json::EMPTY_OBJECT);
+        act(self, Request { slot, id, text: &text, root, params });
+        drop(document);
+        self.send_if_forwarded(&text);
     }
 
     /// Says whether the request was waiting here, unknown to the server.
@@ -82,27 +88,19 @@ impl Session {
     }
 
     pub(super) fn give_up(&mut self, waiting: Waiting, reason: &str, is_answered: bool) {
-        waiting.reread(|request| {
+        self.reread(waiting, |session, request| {
             let objection = Objection::new(Gate::Protocol, reason);
             if request.method() == "resources/read" {
-                let uri = request.params.get_str("uri").unwrap_or_default();
-                self.record_refusal(
-                    &self.describe_request("resources/read", uri, Json::EMPTY_OBJECT),
-                    &objection,
-                    None,
-                );
+                let arguments = arguments_of_read(&request);
+                session.record_refusal(&session.describe_read(&arguments), &objection, None);
             } else if request.method() == "tools/call" {
-                match self.read_call(&request) {
-                    Ok(call) => self.record_refusal(&call, &objection, None),
-                    Err(cause) => self.record_unreadable_call("", &cause),
+                match session.read_call(&request) {
+                    Ok(call) => session.record_refusal(&call, &objection, None),
+                    Err(cause) => session.record_unreadable_call("", &cause),
                 }
             }
-            let reply = if is_answered {
-                own_error(&request.id, ErrorCode::Internal, reason)
-            } else {
-                String::new()
-            };
-            self.outbox.client.answer(request.slot, &reply);
+            let reply = own_error(&request.id, ErrorCode::Internal, reason);
+            session.outbox.client.answer(request.slot, if is_answered { &reply } else { "" });
         });
     }
 }

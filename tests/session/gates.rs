@@ -152,9 +152,12 @@ fn advisory_mode_records_and_forwards() {
     assert_eq!(names(&rig.list(plain_tools())), ["read_file", "write_file"]);
     rig.passes("write_file", json!({}), text("ok"));
     rig.passes("read_file", json!({}), text("ok"));
+    rig.passes("write_file", json!({}), text("ok"));
+    assert_contains(scratch.calls()[2]["reason"].as_str().unwrap(), "Also (budget)");
     let recorded: Vec<_> = scratch
         .calls()
         .iter()
+        .take(2)
         .map(|call| json!([call["gate"], call["mode"], call["outcome"]]))
         .collect();
     assert_eq!(

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
+use crate::policy::{under, write_policy};
 use crate::rig::*;
 
 fn task(id: &str, status: &str) -> Value {
@@ -65,4 +66,38 @@ fn rounds_of_input_are_one_call() {
     rig.exchange("tools/call", params.clone(), text("done"));
     assert_eq!(decision(&rig.client.request("tools/call", params))["gate"], "budget");
     assert_eq!(outcomes(&scratch), ["success", "blocked", "blocked"]);
+}
+
+#[test]
+fn a_round_is_asked_about_if_the_policy_has_come_to_ask() {
+    let scratch = Scratch::new();
+    let mut rig = under(&scratch, "default_action: allow", "tools: {}");
+    let asks = json!({"resultType": "input_required", "requestState": "s"});
+    let mut params = modern(call("write_file", json!({})));
+    params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+    rig.exchange("tools/call", params.clone(), asks.clone());
+    write_policy(&scratch, "", "tools: {read_file: {action: deny}}");
+    assert_eq!(rig.client.message()["method"], "notifications/tools/list_changed");
+    params["requestState"] = json!("s");
+    let held = rig.client.request("tools/call", params.clone());
+    scratch.run(&["approve", decision(&held)["approval_id"].as_str().unwrap()]);
+    // The one approval covers the rounds that follow.
+    rig.exchange("tools/call", params.clone(), asks);
+    rig.exchange("tools/call", params, text("done"));
+}
+
+#[test]
+fn a_read_that_is_given_up_keeps_the_hash_of_its_uri() {
+    let scratch = Scratch::new();
+    let mut rig = Rig::start(&scratch, &[]);
+    rig.client.begin("tools/call", call("unlisted", json!({})));
+    for uri in ["x:a", "x:b"] {
+        let id = rig.client.begin("resources/read", json!({"uri": uri}));
+        rig.client.send(notification("notifications/cancelled", json!({"requestId": id})));
+    }
+    assert_eq!(rig.server.message()["method"], "tools/list");
+    rig.assert_quiet();
+    let reads = scratch.calls();
+    assert_eq!([&reads[0]["target"], &reads[1]["target"]], ["x:a", "x:b"]);
+    assert_ne!(reads[0]["argumentHash"], reads[1]["argumentHash"]);
 }
