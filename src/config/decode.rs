@@ -122,7 +122,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         }
     }
 
-    whole_numbers!(deserialize_u8: u8, deserialize_u16: u16, deserialize_u32: u32, deserialize_u64: u64);
+    whole_numbers!(deserialize_u16: u16, deserialize_u32: u32, deserialize_u64: u64);
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
         visitor.visit_bool(self.boolean()?)
@@ -184,7 +184,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
+        u8 i8 i16 i32 i64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
 }
 
@@ -237,7 +237,7 @@ impl Display for OneOf<'_> {
 
 impl de::Error for Fault {
     fn custom<T: Display>(cause: T) -> Self {
-        Self { offset: None, steps: Vec::new(), cause: cause.to_string() }
+        Self::new(None, cause.to_string())
     }
 
     fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -274,7 +274,7 @@ impl de::Error for Fault {
 
 impl Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cause)
+        f.write_str(&self.0.cause)
     }
 }
 

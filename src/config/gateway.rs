@@ -9,7 +9,7 @@ use super::global::Global;
 use super::home::locate;
 use super::profile::is_path;
 use super::reference::Filler;
-use super::resolve::{Layers, Selection};
+use super::resolve::{Layers, Selection, login_command};
 use super::source::Place;
 use super::upstream::{AuthBlock, Transport, UpstreamBlock};
 use super::values::not_null;
@@ -181,8 +181,7 @@ impl ServerBlock {
         };
         let selection = Selection { server_id: Some(id.to_owned()), ..Selection::default() };
         let mut settings = layers.finish(&selection, upstream)?;
-        settings.login_command =
-            super::resolve::login_command(&["--config", &global.path.to_string_lossy(), id]);
+        settings.login_command = login_command(&["--config", &global.path.to_string_lossy(), id]);
         Ok(settings)
     }
 

@@ -1,6 +1,5 @@
 //! The global config: what holds for every server.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -9,51 +8,22 @@ use super::gateway::McpBlock;
 use super::home::{here, locate};
 use super::reference::Filler;
 use super::source::{Format, Place, Source};
-use super::{Batching, Governance, GovernanceLayer, Home, Otlp, Splunk, Telemetry};
+use super::{Governance, GovernanceLayer, Home, Otlp, Telemetry};
 use crate::base::Result;
 
 /// How long receipts stay once an exporter keeps a copy of them.
 const EXPORTED_RECEIPT_DAYS: u64 = 7;
 /// The parts of an Agent Loop Guard file that are about its model proxy.
 const FOREIGN_KEYS: &[&str] = &["server", "storage", "gateway_key", "projects", "providers"];
-const DEFAULT_BATCHING: Batching = Batching { size: 10, timeout_ms: 5000 };
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Content {
     defaults: GovernanceLayer,
     mcp: McpBlock,
-    telemetry: TelemetryBlock,
-    otlp: Option<OtlpBlock>,
+    telemetry: Telemetry,
+    otlp: Option<Otlp>,
     webhooks: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TelemetryBlock {
-    otlp: Option<OtlpBlock>,
-    splunk: Option<SplunkBlock>,
-    webhooks: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct OtlpBlock {
-    endpoint: String,
-    #[serde(default)]
-    headers: BTreeMap<String, String>,
-    batch_size: Option<u32>,
-    batch_timeout: Option<u32>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct SplunkBlock {
-    endpoint: String,
-    token: String,
-    index: Option<String>,
-    batch_size: Option<u32>,
-    batch_timeout: Option<u32>,
 }
 
 /// A checked global config whose `${…}` references are not yet filled in.
@@ -121,51 +91,25 @@ impl Global {
         for (place, otlp, webhooks) in
             [(&block, &nested.otlp, &nested.webhooks), (&top, &content.otlp, &content.webhooks)]
         {
-            if let Some(otlp) = otlp.as_ref().filter(|otlp| !otlp.endpoint.is_empty()) {
-                telemetry.otlp = Some(otlp.resolve(&place.inside("otlp"), filler)?);
+            if let Some(mut otlp) = otlp.clone().filter(|otlp| !otlp.endpoint.is_empty()) {
+                let place = place.inside("otlp");
+                filler.url(&place, "endpoint", &mut otlp.endpoint)?;
+                filler.headers(&place.inside("headers"), &mut otlp.headers)?;
+                telemetry.otlp = Some(otlp);
             }
             for (index, mut url) in webhooks.iter().cloned().enumerate() {
                 filler.url(&place.inside("webhooks"), &index.to_string(), &mut url)?;
                 telemetry.webhooks.push(url);
             }
         }
-        if let Some(splunk) = nested.splunk.as_ref().filter(|splunk| !splunk.endpoint.is_empty()) {
-            telemetry.splunk = Some(splunk.resolve(&block.inside("splunk"), filler)?);
+        if let Some(mut splunk) = nested.splunk.clone().filter(|it| !it.endpoint.is_empty()) {
+            let place = block.inside("splunk");
+            filler.url(&place, "endpoint", &mut splunk.endpoint)?;
+            filler.text(&place, "token", &mut splunk.token)?;
+            let is_valid = !splunk.token.is_empty() && !splunk.token.contains(char::is_control);
+            place.require(is_valid, "token", "expected a token on one line")?;
+            telemetry.splunk = Some(splunk);
         }
         Ok(telemetry)
-    }
-}
-
-impl OtlpBlock {
-    fn resolve(&self, place: &Place<'_>, filler: &mut Filler) -> Result<Otlp> {
-        let (mut endpoint, mut headers) = (self.endpoint.clone(), self.headers.clone());
-        filler.url(place, "endpoint", &mut endpoint)?;
-        filler.headers(&place.inside("headers"), &mut headers)?;
-        Ok(Otlp { endpoint, headers, batching: batching(self.batch_size, self.batch_timeout) })
-    }
-}
-
-impl SplunkBlock {
-    fn resolve(&self, place: &Place<'_>, filler: &mut Filler) -> Result<Splunk> {
-        let (mut endpoint, mut token) = (self.endpoint.clone(), self.token.clone());
-        filler.url(place, "endpoint", &mut endpoint)?;
-        filler.text(place, "token", &mut token)?;
-        let is_valid = !token.is_empty() && !token.contains(char::is_control);
-        place.require(is_valid, "token", "expected a token on one line")?;
-        let index = self.index.clone().filter(|index| !index.is_empty());
-        Ok(Splunk {
-            endpoint,
-            token,
-            index,
-            batching: batching(self.batch_size, self.batch_timeout),
-        })
-    }
-}
-
-/// Zero stands for the default.
-fn batching(size: Option<u32>, timeout: Option<u32>) -> Batching {
-    Batching {
-        size: size.filter(|&size| size > 0).map_or(DEFAULT_BATCHING.size, |size| size as usize),
-        timeout_ms: timeout.filter(|&ms| ms > 0).map_or(DEFAULT_BATCHING.timeout_ms, u64::from),
     }
 }

@@ -180,9 +180,18 @@ impl<'h> Layers<'h> {
         let profile = self.profile.as_ref();
         let policy =
             flags.policy.as_ref().map(|value| PolicySource::named(value, here())).or(self.policy);
+        let mut secrets = self.filler.secrets;
         let (derived_id, url) = match &upstream {
-            Upstream::Stdio(stdio) => (id::of_command(stdio), ""),
-            Upstream::Remote(remote) => (id::of_url(&remote.url), remote.url.as_str()),
+            Upstream::Stdio(stdio) => {
+                secrets.extend(credentials::in_arguments(&stdio.args).flatten());
+                secrets.extend(credentials::inherited());
+                (id::of_command(stdio), "")
+            }
+            Upstream::Remote(remote) => {
+                secrets
+                    .extend(Url::parse(&remote.url).ok().and_then(|url| url.basic_authorization()));
+                (id::of_url(&remote.url), remote.url.as_str())
+            }
         };
         let id = match (flags.given_id(profile)?, &policy) {
             (Some(id), _) => Some(id.to_owned()),
@@ -205,13 +214,8 @@ impl<'h> Layers<'h> {
         }
 
         let masks = profile.iter().flat_map(|profile| &profile.content.mask).chain(&flags.masks);
-        let mut secrets = self.filler.secrets;
-        if let Upstream::Stdio(stdio) = &upstream {
-            secrets.extend(credentials::in_arguments(&stdio.args).flatten());
-            secrets.extend(credentials::inherited());
-        } else if let Upstream::Remote(remote) = &upstream {
-            secrets.extend(Url::parse(&remote.url).ok().and_then(|url| url.basic_authorization()));
-        }
+        let mut source_files = vec![self.config_file];
+        source_files.extend(profile.map(|profile| profile.path.clone()));
         Ok(Settings {
             home: self.home.clone(),
             login_command: login_command(&login),
@@ -224,10 +228,7 @@ impl<'h> Layers<'h> {
             policy_is_shared: self.policy_is_shared,
             root: flags.root.as_ref().map(|root| locate(root, here())).or(self.root),
             telemetry: self.telemetry,
-            source_files: [self.config_file]
-                .into_iter()
-                .chain(profile.map(|profile| profile.path.clone()))
-                .collect(),
+            source_files,
             secrets,
         })
     }

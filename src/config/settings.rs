@@ -274,30 +274,30 @@ pub enum ApprovalRoute {
     Operator,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Telemetry {
     pub otlp: Option<Otlp>,
     pub splunk: Option<Splunk>,
     pub webhooks: Vec<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Otlp {
     pub endpoint: String,
+    #[serde(default)]
     pub headers: BTreeMap<String, String>,
-    pub batching: Batching,
+    pub batch_size: Option<u32>,
+    pub batch_timeout: Option<u32>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Splunk {
     pub endpoint: String,
     pub token: String,
     pub index: Option<String>,
-    pub batching: Batching,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Batching {
-    pub size: usize,
-    pub timeout_ms: u64,
+    pub batch_size: Option<u32>,
+    pub batch_timeout: Option<u32>,
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::decode::Decoder;
 use crate::base::files::{directory_of, read_limited};
-use crate::base::text::{BOM, visible};
+use crate::base::text::{BOM, prefix, visible};
 use crate::base::{Context, Error, Result};
 use crate::json::{Document, ParseError};
 use crate::syntax::yaml::{self, Fault, Literal, Node, Value};
@@ -102,10 +102,10 @@ impl Source {
                 }
                 _ => (fault.under_key(step), None),
             };
-            fault.offset = found.map(|(key, _)| key.offset).or(fault.offset);
+            fault.0.offset = found.map(|(key, _)| key.offset).or(fault.0.offset);
             node = found.map(|(_, value)| value);
         }
-        fault.steps.reverse();
+        fault.0.steps.reverse();
         self.text.report(fault)
     }
 }
@@ -144,28 +144,20 @@ impl<'s> Place<'s> {
 struct Text {
     origin: String,
     content: String,
-    line_starts: Vec<usize>,
 }
 
 impl Text {
     fn new(content: &str, origin: &str) -> Self {
         let content = content.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n");
-        let breaks = content.match_indices('\n').map(|(offset, _)| offset + 1);
-        let line_starts = std::iter::once(0).chain(breaks).collect();
-        Self { origin: origin.to_owned(), content, line_starts }
-    }
-
-    /// Counted from 1.
-    fn line(&self, offset: usize) -> usize {
-        self.line_starts.partition_point(|&start| start <= offset)
+        Self { origin: origin.to_owned(), content }
     }
 
     fn json(&self) -> std::result::Result<Node, Fault> {
         match Document::parse(&self.content) {
             Ok(document) => Ok(Node::from_json(document.root())),
             Err(ParseError::Syntax(error)) => {
-                let line_start = self.line_starts.get(error.line().saturating_sub(1));
-                let offset = line_start.unwrap_or(&0) + error.column().saturating_sub(1);
+                let above = self.content.split_inclusive('\n').take(error.line().saturating_sub(1));
+                let offset = above.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
                 let message = error.to_string();
                 let cause = match self.content.as_bytes().get(offset) {
                     Some(b'/' | b'#') => "comments are not allowed (they are in a .yml file)",
@@ -184,16 +176,15 @@ impl Text {
     }
 
     /// `FILE:LINE:COLUMN: key.path: cause`
-    fn report(&self, fault: Fault) -> Error {
+    fn report(&self, Fault(fault): Fault) -> Error {
         const MOST_STEPS: usize = 16;
-        let offset = fault.offset.unwrap_or(0);
-        let line = self.line(offset);
-        let start = self.line_starts[line - 1];
-        let before = self.content[start..].char_indices().take_while(|(at, _)| start + at < offset);
+        let before = prefix(&self.content, fault.offset.unwrap_or(0));
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
         let path: String = fault.steps.iter().rev().take(MOST_STEPS).map(String::as_str).collect();
         let path = path.strip_prefix('.').unwrap_or(&path);
         let colon = if path.is_empty() { "" } else { ": " };
-        let (origin, column, cause) = (&self.origin, before.count() + 1, fault.cause);
+        let (origin, cause) = (&self.origin, &fault.cause);
         Error::new(visible(&format!("{origin}:{line}:{column}: {path}{colon}{cause}")))
     }
 }

@@ -2,23 +2,25 @@
 //! refused it while it took something else.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::endpoint::{Endpoint, Reply};
 use super::worker::Failure;
-use crate::base::warn;
-use crate::config::Batching;
+use crate::base::{Error, warn};
 use crate::ledger::{Entry, Exporter};
 use crate::report::otlp::{Notice, Origin};
 
 /// The lowest limit among the common backends, such as CloudWatch Logs.
 const MAX_REQUEST_BYTES: usize = 1_000_000;
+const DEFAULT_BATCH_SIZE: u32 = 10;
+const DEFAULT_BATCH_TIMEOUT_MS: u32 = 5000;
 
 pub struct Collector {
-    pub name: &'static str,
     pub exporter: Exporter,
-    pub batching: Batching,
+    pub batch_size: usize,
+    pub batch_timeout: Duration,
     /// Every entry goes to each.
-    pub routes: Vec<Route>,
+    routes: Vec<Route>,
 }
 
 pub struct Route {
@@ -47,6 +49,26 @@ pub trait Format: Send {
 }
 
 impl Collector {
+    /// A size or a timeout of zero stands for the default.
+    pub fn new(
+        exporter: Exporter,
+        size: Option<u32>,
+        timeout_ms: Option<u32>,
+        routes: Vec<Route>,
+    ) -> Self {
+        let or = |given: Option<u32>, default| given.filter(|&given| given > 0).unwrap_or(default);
+        let batch_size = or(size, DEFAULT_BATCH_SIZE) as usize;
+        let batch_timeout = Duration::from_millis(or(timeout_ms, DEFAULT_BATCH_TIMEOUT_MS).into());
+        Self { exporter, batch_size, batch_timeout, routes }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.exporter {
+            Exporter::Otlp => "OTLP",
+            Exporter::Splunk => "Splunk",
+        }
+    }
+
     pub fn tell(&self, notice: &Notice) -> bool {
         self.routes.iter().any(|route| route.tell(notice).is_ok())
     }
@@ -57,9 +79,9 @@ impl Collector {
 
     /// After a failure, a second try sends only what the first did not settle.
     pub fn deliver(&mut self, batch: &[Entry], origin: &Origin) -> Result<(), Failure> {
-        let (mut missing, mut present) = (None, None);
+        let (name, mut missing, mut present) = (self.name(), None, None);
         for (position, route) in self.routes.iter_mut().enumerate() {
-            match route.deliver(self.name, batch, origin) {
+            match route.deliver(name, batch, origin) {
                 Ok(()) => present = Some(position),
                 Err(Stop::NotFound(failure)) => missing = Some((position, failure)),
                 Err(Stop::Failed(failure)) => return Err(failure),
@@ -73,7 +95,7 @@ impl Collector {
         }
         let route = &mut self.routes[missing];
         if !std::mem::replace(&mut route.was_missing, true) {
-            let (name, noun) = (self.name, route.format.noun());
+            let noun = route.format.noun();
             warn(format!("{name}: the endpoint takes no {noun} (HTTP 404); they are left out"));
         }
         Ok(())
@@ -83,6 +105,12 @@ impl Collector {
 enum Stop {
     NotFound(Failure),
     Failed(Failure),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
 }
 
 impl Route {
@@ -114,7 +142,7 @@ impl Route {
     fn send(&mut self, name: &str, entries: &[Entry], origin: &Origin) -> Result<(), Stop> {
         let Some(body) = self.format.request(entries, origin) else { return Ok(()) };
         if body.len() <= MAX_REQUEST_BYTES || entries.len() == 1 {
-            let reply = self.endpoint.post(&body).map_err(|error| Stop::Failed(error.into()))?;
+            let reply = self.endpoint.post(&body)?;
             match (reply.status, entries) {
                 (400 | 413 | 422, [entry]) => return self.give_up(entry, origin, &reply),
                 (400 | 413 | 422, _) => {}
@@ -149,8 +177,7 @@ impl Route {
     }
 
     fn post(&self, body: &str) -> Result<(), Stop> {
-        let reply = self.endpoint.post(body);
-        self.require_taken(&reply.map_err(|error| Stop::Failed(error.into()))?)
+        self.require_taken(&self.endpoint.post(body)?)
     }
 
     /// A captive portal or a web interface answers 200 to anything.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::collector::Collector;
 use super::worker::{Failure, Job, Step};
-use crate::config::{Batching, Home, ServerState, Settings};
+use crate::config::{Home, ServerState, Settings};
 use crate::ledger::{Cursor, Entry};
 use crate::report::otlp::{Notice, Origin};
 use crate::state::authority;
@@ -35,7 +35,7 @@ pub struct Export {
 
 impl Job for Export {
     fn name(&self) -> &str {
-        self.collector.name
+        self.collector.name()
     }
 
     fn fate(&self) -> &'static str {
@@ -72,8 +72,8 @@ impl Export {
             self.take_cursor()?;
         }
         let Some(cursor) = &mut self.cursor else { return Ok(Step::Idle(LONGEST_POLL)) };
-        let Batching { size, timeout_ms } = self.collector.batching;
-        let (began, timeout) = (Instant::now(), Duration::from_millis(timeout_ms));
+        let Collector { batch_size: size, batch_timeout: timeout, .. } = self.collector;
+        let began = Instant::now();
         self.batch.extend(cursor.read(MAX_BATCH_ENTRIES - self.batch.len())?);
         let poll =
             (began.elapsed() * REST_PER_LOOK).min(timeout).clamp(SHORTEST_POLL, LONGEST_POLL);
@@ -109,7 +109,7 @@ impl Export {
 
     /// A batch can leave before its records are signed. If no other follows, the head goes alone.
     fn send_head(&mut self, is_ending: bool) -> bool {
-        let quiet = SIGNING_TIME.max(Duration::from_millis(self.collector.batching.timeout_ms));
+        let quiet = SIGNING_TIME.max(self.collector.batch_timeout);
         let due = self.last_sent.take_if(|(_, at, _)| is_ending || at.elapsed() >= quiet);
         let Some((last, _, sent)) = due else { return false };
         let origin = Origin::read(&self.home, &self.state.dir);

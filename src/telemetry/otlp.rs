@@ -25,7 +25,7 @@ pub fn collector(settings: &Otlp, client: &Client) -> Result<Collector> {
         }
         routes.push(route(extended(&base, path)?, signal));
     }
-    Ok(Collector { name: "OTLP", exporter: Exporter::Otlp, batching: settings.batching, routes })
+    Ok(Collector::new(Exporter::Otlp, settings.batch_size, settings.batch_timeout, routes))
 }
 
 impl Format for Signal {

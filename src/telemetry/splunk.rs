@@ -15,13 +15,9 @@ pub fn collector(settings: &Splunk, client: &Client) -> Result<Collector> {
         url = extended(&url, "/services/collector/event")?;
     }
     let headers = vec![("authorization".to_owned(), format!("Splunk {}", settings.token))];
-    let events = Events { index: settings.index.clone() };
-    Ok(Collector {
-        name: "Splunk",
-        exporter: Exporter::Splunk,
-        batching: settings.batching,
-        routes: vec![Route::new(Endpoint::new(client, url, headers), Box::new(events))],
-    })
+    let events = Events { index: settings.index.clone().filter(|index| !index.is_empty()) };
+    let routes = vec![Route::new(Endpoint::new(client, url, headers), Box::new(events))];
+    Ok(Collector::new(Exporter::Splunk, settings.batch_size, settings.batch_timeout, routes))
 }
 
 struct Events {

@@ -32,7 +32,6 @@ pub enum Step {
     Busy,
 }
 
-#[derive(Debug)]
 pub struct Failure {
     pub cause: String,
     pub retry_after: Option<Duration>,

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::base::text::shorten;
 use crate::json::{self, Json, Kind};
 
 #[derive(Debug, Clone)]
@@ -33,9 +34,13 @@ pub enum Literal {
     OutOfRange,
 }
 
-/// What is wrong with a file, and where.
+/// What is wrong with a file, and where. It is boxed, which keeps the many results that may hold
+/// it small.
 #[derive(Debug)]
-pub struct Fault {
+pub struct Fault(pub Box<Details>);
+
+#[derive(Debug)]
+pub struct Details {
     pub offset: Option<usize>,
     /// The steps from the fault up to the root, each `.key` or `[index]`.
     pub steps: Vec<String>,
@@ -43,23 +48,27 @@ pub struct Fault {
 }
 
 impl Fault {
+    pub fn new(offset: Option<usize>, cause: String) -> Self {
+        Self(Box::new(Details { offset, steps: Vec::new(), cause }))
+    }
+
     pub fn at(offset: usize, cause: impl Into<String>) -> Self {
-        Self { offset: Some(offset), steps: Vec::new(), cause: cause.into() }
+        Self::new(Some(offset), cause.into())
     }
 
     /// Places a fault that has no place yet.
     pub fn near(mut self, node: &Node) -> Self {
-        self.offset.get_or_insert(node.offset);
+        self.0.offset.get_or_insert(node.offset);
         self
     }
 
     pub fn under_key(mut self, key: &str) -> Self {
-        self.steps.push(format!(".{}", crate::base::text::shorten(key, 64)));
+        self.0.steps.push(format!(".{}", shorten(key, 64)));
         self
     }
 
     pub fn under_index(mut self, index: usize) -> Self {
-        self.steps.push(format!("[{index}]"));
+        self.0.steps.push(format!("[{index}]"));
         self
     }
 }
