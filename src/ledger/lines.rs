@@ -82,23 +82,20 @@ impl LinesBackwards {
             return Err(too_long());
         }
         // Doubling keeps the cost of a long line linear.
-        let length = self.start.min(CHUNK_BYTES.max(self.unread) as u64);
-        self.start -= length;
-        let mut earlier = vec![0; length as usize];
+        let length = self.start.min(CHUNK_BYTES.max(self.unread) as u64) as usize;
+        self.buffer.resize(length + self.unread, 0);
+        self.buffer.copy_within(..self.unread, length);
+        (self.start, self.unread) = (self.start - length as u64, self.buffer.len());
         self.file.seek(SeekFrom::Start(self.start))?;
-        self.file.read_exact(&mut earlier)?;
-        earlier.extend_from_slice(&self.buffer[..self.unread]);
-        self.unread = earlier.len();
-        self.buffer = earlier;
-        Ok(())
+        self.file.read_exact(&mut self.buffer[..length])
     }
 }
 
 /// Looks at a block at a time, without a branch, so that the search is vectorised.
 fn last_feed(bytes: &[u8]) -> Option<usize> {
     const BLOCK: usize = 32;
-    let has_none = |block: &&[u8]| block.iter().fold(true, |none, &byte| none & (byte != b'\n'));
-    let passed = bytes.rchunks_exact(BLOCK).take_while(has_none).count() * BLOCK;
+    let has_none = |block: &&[u8; BLOCK]| block.iter().fold(true, |all, &it| all & (it != b'\n'));
+    let passed = bytes.as_rchunks().1.iter().rev().take_while(has_none).count() * BLOCK;
     bytes[..bytes.len() - passed].iter().rposition(|&byte| byte == b'\n')
 }
 

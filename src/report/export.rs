@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::fields::CALL_FIELDS;
 use super::otlp::{self, Origin, Signal};
-use super::{Reading, Value, Writer, approvals, entry_json, to_json};
+use super::writer::all_bytes;
+use super::{Reading, Value, Writer, approvals, to_json};
 use crate::base::clock::{rfc3339, unix_ms};
 use crate::base::text::visible;
 use crate::config::{Home, ServerState};
@@ -40,10 +41,12 @@ pub fn write(
     format: Format,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let mut json = Writer::default();
     match format {
         Format::Bundle => bundle(reading, home, out),
-        Format::JsonLines => reading
-            .each(Kinds::CallsAndEvents, &mut |entry| writeln!(out, "{}", entry_json(&entry))),
+        Format::JsonLines => {
+            reading.each(Kinds::CallsAndEvents, &mut |entry| writeln!(out, "{}", json.only(&entry)))
+        }
         Format::Csv => csv(reading, out),
         Format::Otlp(signal) => otlp_lines(reading, home, signal, out),
     }
@@ -67,11 +70,11 @@ fn bundle(reading: &mut Reading, home: &Home, out: &mut dyn Write) -> io::Result
     let (now, servers) = (rfc3339(unix_ms()), to_json(&servers.collect::<Vec<_>>()));
     write!(out, r#"{{"schema_version":"mcp.audit.v1","exported_at":"{now}","servers":{servers}"#)?;
     out.write_all(b",\"events\":[")?;
-    let (mut separator, mut has_approvals) = ("\n", false);
+    let (mut json, mut separator, mut has_approvals) = (Writer::default(), "\n", false);
     reading.each(Kinds::CallsAndEvents, &mut |entry| {
         has_approvals |=
             matches!(entry.item, Item::Event(kind, _) if approvals::EVENTS.contains(&kind));
-        write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), entry_json(&entry))
+        write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), json.only(&entry))
     })?;
     out.write_all(b"\n],\"approvals\":[")?;
     if has_approvals {
@@ -107,8 +110,8 @@ fn csv(reading: &mut Reading, out: &mut dyn Write) -> io::Result<()> {
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 /// Where the list separator is a semicolon, it takes one for the start of a cell.
 fn push_cell(row: &mut String, text: &str) {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'-'..=b':' | b'_');
-    if text.bytes().fold(true, |all, byte| all & is_plain(byte)) && !text.starts_with('-') {
+    let is_plain = |byte: u8| byte.is_ascii_alphabetic() | matches!(byte, b'-'..=b':' | b'_');
+    if all_bytes(text, is_plain) && !text.starts_with('-') {
         return row.push_str(text);
     }
     row.push('"');

@@ -62,14 +62,19 @@ impl Writer {
             }
         }
     }
+
+    /// The entry's object, in place of all that was written before.
+    pub fn only(&mut self, entry: &Entry) -> &str {
+        self.0.clear();
+        self.0.push('{');
+        self.fields(entry);
+        self.close("}");
+        &self.0
+    }
 }
 
 pub fn entry_json(entry: &Entry) -> String {
-    let mut json = Writer(String::with_capacity(1024));
-    json.raw(&["{"]);
-    json.fields(entry);
-    json.close("}");
-    json.0
+    Writer::default().only(entry).to_owned()
 }
 
 impl serde::Serialize for Entry {

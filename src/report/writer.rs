@@ -66,9 +66,7 @@ impl Writer {
     }
 
     pub fn string(&mut self, text: &str) {
-        // Without a branch this runs on many bytes at once, and nearly all text passes it.
-        let is_plain = |byte| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
-        if text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+        if all_bytes(text, |byte| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\')) {
             self.0.push('"');
             self.0.push_str(text);
             self.0.push('"');
@@ -76,6 +74,13 @@ impl Writer {
             self.0.push_str(&visible(&quote(text)));
         }
     }
+}
+
+/// Looks at whole blocks without a branch, which is vectorised even in a build for size.
+pub(super) fn all_bytes(text: &str, holds: impl Fn(u8) -> bool) -> bool {
+    let faults = |bytes: &[u8]| bytes.iter().fold(0, |any, &byte| any | u8::from(!holds(byte)));
+    let (blocks, rest) = text.as_bytes().as_chunks::<16>();
+    blocks.iter().all(|block| faults(block) == 0) && faults(rest) == 0
 }
 
 /// For what is written only once in a report.

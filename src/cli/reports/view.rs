@@ -10,7 +10,7 @@ use crate::cli::args::{Args, Exit, Flag, YES};
 use crate::cli::{output, select};
 use crate::config::ServerState;
 use crate::ledger::{Entry, Filter, Kinds, Snapshot, Tail};
-use crate::report::entry_json;
+use crate::report::Writer;
 use crate::report::terminal::Style;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -23,17 +23,16 @@ pub const FLAGS: &[Flag] = &[
 ];
 
 struct Printer {
-    json: bool,
+    json: Option<Writer>,
     style: Style,
     server_width: usize,
 }
 
 impl Printer {
-    fn print(&self, out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
-        if self.json {
-            writeln!(out, "{}", entry_json(entry))
-        } else {
-            out.write_all(self.style.line(entry, self.server_width).as_bytes())
+    fn print(&mut self, out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+        match &mut self.json {
+            Some(json) => writeln!(out, "{}", json.only(entry)),
+            None => out.write_all(self.style.line(entry, self.server_width).as_bytes()),
         }
     }
 }
@@ -45,7 +44,8 @@ pub fn run(args: &Args) -> Exit {
     let states = super::states(args)?;
     let snapshot = Snapshot::take(&states)?;
     let server_width = states.iter().map(|state| state.id.chars().count()).max().unwrap_or(0);
-    let printer = Printer { json: args.has("--json"), style: super::style(), server_width };
+    let json = args.has("--json").then(Writer::default);
+    let mut printer = Printer { json, style: super::style(), server_width };
     let follows = args.has("--follow");
     let mut tails = BTreeMap::new();
     if follows {
@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Exit {
             is_empty = false;
             printer.print(out, &entry)?;
         }
-        if is_empty && !follows && !printer.json {
+        if is_empty && !follows && printer.json.is_none() {
             out.write_all(super::no_calls(args).as_bytes())?;
         }
         out.flush()?;
