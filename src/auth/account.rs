@@ -90,7 +90,9 @@ impl Account {
 
     /// The stored tokens, if they are this server's.
     pub(super) fn tokens(&self) -> Result<Option<Tokens>> {
-        let stored = self.store.tokens().map_err(|cause| self.needs_login(cause))?;
+        let unreadable =
+            |cause| Error::new(format!("{cause}; if that lasts, {}", self.how_to("login")));
+        let stored = self.store.tokens().map_err(unreadable)?;
         let has_work = |tokens: &Tokens| tokens.server.is_empty() || lock(&self.unsaved).is_some();
         if stored.as_ref().is_some_and(has_work) {
             let _lock = self.store.lock()?;

@@ -1,6 +1,7 @@
 //! The `Authorization` header of a running relay.
 
-use std::sync::{Arc, Mutex};
+use std::ops::Range;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use super::account::Account;
@@ -37,12 +38,13 @@ enum Source {
 #[derive(Default)]
 struct Cache {
     tokens: Option<Tokens>,
-    good_until_ms: u64,
+    /// It has a start, for a clock that is set back.
+    good_ms: Range<u64>,
 }
 
 impl Credentials {
     /// Reads no file and sends nothing.
-    pub fn new(settings: &Settings, remote: &Remote, client: Client) -> Result<Arc<Self>> {
+    pub fn new(settings: &Settings, remote: &Remote, client: Client) -> Result<Self> {
         let source = match &remote.auth {
             Auth::Unconfigured => Source::Login { is_required: false },
             Auth::OAuth2(oauth) => match oauth.flow {
@@ -52,7 +54,7 @@ impl Credentials {
             Auth::TokenCommand(command) => Source::Command(command.clone()),
         };
         let account = Account::new(settings, remote, client)?;
-        Ok(Arc::new(Self { account, source, cache: Mutex::default(), renewal: Mutex::default() }))
+        Ok(Self { account, source, cache: Mutex::default(), renewal: Mutex::default() })
     }
 
     /// The header's value, which replaces a static one. A token is renewed before it expires.
@@ -62,7 +64,7 @@ impl Credentials {
         // While one thread renews a token that still serves, the others do not wait.
         let serves =
             |tokens: &Tokens| !tokens.has_expired(now_ms) && self.renewal.try_lock().is_err();
-        if now_ms < cache.good_until_ms || cache.tokens.as_ref().is_some_and(serves) {
+        if cache.good_ms.contains(&now_ms) || cache.tokens.as_ref().is_some_and(serves) {
             return Ok(cache.tokens.as_ref().map(Tokens::header));
         }
         drop(cache);
@@ -148,8 +150,8 @@ impl Credentials {
         };
         match (renewed, usable) {
             (Err(_), Some(tokens)) if !tokens.has_expired(unix_ms()) => {
-                let good_until_ms = soonest(RETRY_MS, tokens.expires_at.saturating_mul(1000));
-                Ok(Cache { tokens: Some(tokens), good_until_ms })
+                let good_ms = period(RETRY_MS, tokens.expires_at.saturating_mul(1000));
+                Ok(Cache { tokens: Some(tokens), good_ms })
             }
             (renewed, _) => Ok(Cache::new(Some(renewed?))),
         }
@@ -159,12 +161,12 @@ impl Credentials {
 impl Cache {
     fn new(tokens: Option<Tokens>) -> Self {
         let renew_at_ms = tokens.as_ref().map_or(0, |tokens| tokens.renew_at_ms);
-        Self { tokens, good_until_ms: soonest(REREAD_MS, renew_at_ms) }
+        Self { tokens, good_ms: period(REREAD_MS, renew_at_ms) }
     }
 }
 
-/// The time `from_now_ms` ahead, or `at_ms` if that is sooner and not zero.
-fn soonest(from_now_ms: u64, at_ms: u64) -> u64 {
-    let ahead = unix_ms() + from_now_ms;
-    if at_ms == 0 { ahead } else { ahead.min(at_ms) }
+/// From now for `length_ms`, or until `end_ms` if that is sooner and not zero.
+fn period(length_ms: u64, end_ms: u64) -> Range<u64> {
+    let now_ms = unix_ms();
+    now_ms..(now_ms + length_ms).min(if end_ms == 0 { u64::MAX } else { end_ms })
 }

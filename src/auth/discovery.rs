@@ -55,7 +55,6 @@ fn probe(web: &Web) -> Result<Option<Challenge>> {
         // An HTTP+SSE server takes only GET at this address.
         response = web.send("GET", &web.server, &[("accept", EVENT_STREAM)], "")?;
     }
-
     Ok(matches!(response.status, 401 | 403).then(|| Challenge::parse(&response.challenges())))
 }
 

@@ -90,7 +90,7 @@ impl Web {
 impl Answer {
     fn read(mut response: Response, url: &Url) -> Result<Self> {
         let body = if response.is_success() || response.has_marked_end() {
-            response.bytes(MAX_ANSWER_BYTES)?
+            response.bytes(MAX_ANSWER_BYTES).context(|| url.origin())?
         } else {
             response.error_body().0
         };

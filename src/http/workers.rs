@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
@@ -16,6 +17,7 @@ type Job = Box<dyn FnOnce() + Send>;
 /// One is always left to read. The third is for the request that follows an answer so closely
 /// that the last job has not yet ended.
 const STDIN_READERS: usize = 3;
+const HEADROOM_BYTES: usize = 32 << 20;
 const LASTING_THREADS: usize = 4;
 /// Any further idle thread ends after this time.
 const IDLE_PATIENCE: Duration = Duration::from_secs(2);
@@ -88,9 +90,18 @@ pub fn run(job: Job) {
     drop(pool);
     if let Some(idle) = idle {
         idle.unpark();
-    } else if let Err(error) = spawn("exchange", work) {
+    } else if let Err(error) = check_headroom().and_then(|()| spawn("exchange", work)) {
         warn(format_args!("a message waits for a free thread: {error}"));
     }
+}
+
+/// For threads whose number a peer decides. Under `ulimit -v`, their stacks would otherwise take
+/// the last of the address space, and the next allocation would end the process.
+pub fn check_headroom() -> io::Result<()> {
+    let mut room = Vec::<u8>::new();
+    room.try_reserve_exact(HEADROOM_BYTES)?;
+    std::hint::black_box(room);
+    Ok(())
 }
 
 fn work() {

@@ -8,4 +8,5 @@ pub mod paths;
 pub mod process;
 pub mod sandbox;
 pub mod signals;
+pub mod sockets;
 pub mod turns;

@@ -173,3 +173,27 @@ fn a_connection_is_not_used_again_after_a_refusal() {
     stage.error();
     assert_ne!(stage.call("next").connection, refused);
 }
+
+#[test]
+fn an_idle_connection_is_closed() {
+    let mut stage = Stage::new().opened();
+    let mut call = stage.call("last");
+    let body = echo_of(&call).to_string();
+    call.write(&format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
+    assert_eq!(stage.text(), "last");
+    call.wait_for_close();
+}
+
+#[test]
+fn the_longest_token_is_sent() {
+    let command = json!({"command": "printf", "args": ["%065536d", "7"]});
+    let mut stage = Stage::with(json!({"auth": {"tokenCommand": command}})).opened();
+    assert_eq!(stage.call("a").header("authorization").unwrap().len(), "Bearer ".len() + 65536);
+}
+
+#[test]
+fn a_reply_past_the_limit_is_named_even_if_it_has_no_id() {
+    let mut stage = Stage::with(json!({"governance": {"maxMessageBytes": 2000}})).opened();
+    stage.call("a").respond(200, &[JSON], "x".repeat(3000));
+    assert_contains(stage.error(), "maxMessageBytes");
+}

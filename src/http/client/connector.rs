@@ -1,4 +1,4 @@
-//! Opening connections: ureq's own way, with less work for each request on an open one.
+//! Opening connections: the name look-up, the proxy's tunnel and TLS.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use ureq::http::Uri;
 use ureq::tls::TlsConfig;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{
-    self, Buffers, ConnectProxyConnector, ConnectionDetails, NextTimeout, RustlsConnector,
-    TcpConnector, Transport,
+    self, ConnectProxyConnector, ConnectionDetails, NextTimeout, RustlsConnector, Transport,
 };
 use ureq::{Agent, Error, Proxy};
 
-use super::failure::{is_cut, is_unknown_issuer};
+use super::failure::is_unknown_issuer;
 use super::tls::Trust;
+use super::wire::{BUFFER_BYTES, Wire};
 use crate::base::VERSION;
 
 /// For the name look-up, and again for TCP, the proxy's tunnel and TLS together.
@@ -23,8 +23,6 @@ const STALLED_WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Node and uvicorn close a connection after five idle seconds. A call that crossed that close
 /// would be lost, since we could not tell whether it had run.
 pub(super) const MAX_IDLE_AGE: Duration = Duration::from_secs(4);
-/// Also the limit on a response's headers, as in Node.
-const BUFFER_BYTES: usize = 16 * 1024;
 
 #[derive(Debug, Clone)]
 pub(super) struct Connector(Arc<Routes>);
@@ -98,10 +96,7 @@ impl transport::Connector for Connector {
                 Some(_) => {
                     ConnectProxyConnector::default().connect(&details, None::<()>)?.map(boxed)
                 }
-                None => TcpConnector::default().connect(&details, None::<()>)?.map(|socket| {
-                    let (inner, unsent) = (boxed(socket), Vec::new());
-                    boxed(Thrifty { inner, unsent, has_just_read: false, is_cut: false })
-                }),
+                None => Some(boxed(Wire::connect(&details)?)),
             };
             Ok(tls.connect(&details, wire)?.map(boxed))
         };
@@ -125,61 +120,5 @@ struct ResolveOnConnect;
 impl Resolver for ResolveOnConnect {
     fn resolve(&self, _: &Uri, _: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, Error> {
         Ok(self.empty())
-    }
-}
-
-/// Sends a request's head and body in one write, which wakes the server once.
-#[derive(Debug)]
-struct Thrifty {
-    inner: Box<dyn Transport>,
-    unsent: Vec<u8>,
-    has_just_read: bool,
-    is_cut: bool,
-}
-
-impl Thrifty {
-    /// A server may refuse a request and close before it has read the body. The rest is then
-    /// dropped, so that the refusal is read. This lies below TLS, which would give up.
-    fn send(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        if !self.is_cut {
-            match self.inner.transmit_output(amount, timeout) {
-                Err(Error::Io(error)) if is_cut(error.kind()) => self.is_cut = true,
-                sent => return sent,
-            }
-        }
-        Ok(())
-    }
-
-    fn send_unsent(&mut self, timeout: NextTimeout) -> Result<(), Error> {
-        for piece in std::mem::take(&mut self.unsent).chunks(BUFFER_BYTES) {
-            self.inner.buffers().output()[..piece.len()].copy_from_slice(piece);
-            self.send(piece.len(), timeout)?;
-        }
-        Ok(())
-    }
-}
-
-impl Transport for Thrifty {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        self.inner.buffers()
-    }
-
-    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        if amount == BUFFER_BYTES && self.unsent.is_empty() {
-            return self.send(amount, timeout);
-        }
-        self.unsent.extend_from_slice(&self.inner.buffers().output()[..amount]);
-        if self.unsent.len() < BUFFER_BYTES { Ok(()) } else { self.send_unsent(timeout) }
-    }
-
-    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        self.send_unsent(timeout)?;
-        self.has_just_read = true;
-        self.inner.await_input(timeout)
-    }
-
-    /// ureq asks when it stores a connection and when it takes it out. The second time counts.
-    fn is_open(&mut self) -> bool {
-        !self.is_cut && (std::mem::take(&mut self.has_just_read) || self.inner.is_open())
     }
 }

@@ -32,6 +32,7 @@ pub use head::{Framing, Head, Rejection, read_head};
 pub use response::Response;
 
 use self::connection::{Connection, Peer};
+use super::workers::check_headroom;
 use crate::base::{lock, spawn_in};
 
 /// Answers one request. One that it leaves unanswered gets status 500.
@@ -45,7 +46,7 @@ pub struct Limits {
     pub idle: Duration,
     /// For a request's head, from its first byte, and for each MiB of its body.
     pub read: Duration,
-    /// For a client to take any more of a response.
+    /// For a client to take each 256 KiB of a response.
     pub write: Duration,
 }
 
@@ -120,7 +121,7 @@ impl Server {
                     }
                     lock(&self.peers).remove(&number);
                 };
-                if spawn_in(threads, serve).is_err() {
+                if check_headroom().and_then(|()| spawn_in(threads, serve)).is_err() {
                     peers.remove(&number);
                     evict_longest_waiting(&mut peers);
                 }

@@ -97,9 +97,13 @@ impl Link {
         while let length @ 1.. = response.read(&mut buffer)? {
             collector.push(&buffer[..length], self.server.max_message_bytes);
         }
+        let is_oversized = collector.skimmer.is_some();
         if holds_answers {
             collector.deliver(self);
             self.listener.flush();
+        }
+        if is_oversized {
+            return Err(io::Error::other("it is larger than maxMessageBytes"));
         }
         collector.bytes.truncate(MAX_ERROR_BODY_BYTES);
         Ok(collector.bytes)

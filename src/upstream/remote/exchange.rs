@@ -11,7 +11,6 @@ use super::link::{Exchange, Link, State};
 use super::message::{Message, Role};
 use super::server::Ask;
 use super::session::{SESSION_HEADER, Session};
-
 use crate::base::crypto::random_hex;
 use crate::base::{Context, Error, lock};
 use crate::http::client::Patience;
@@ -22,6 +21,8 @@ use crate::protocol::{DOWN_TO_META, ErrorCode};
 /// For a notification or a response. A request waits until it is cancelled.
 const ACCEPTANCE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_LIST_PAGES: usize = 100;
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const JSON_OR_EVENTS: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 
 impl Link {
     pub fn carry(self: &Arc<Self>, exchange: &Arc<Exchange>) -> Outcome {
@@ -144,11 +145,7 @@ impl Link {
             Some(modern) => (self.server.mirrors.headers(modern, &message.body), None),
             None => (session.headers(), session.endpoint.get()),
         };
-        headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
-        headers.insert(
-            ACCEPT,
-            const { HeaderValue::from_static("application/json, text/event-stream") },
-        );
+        headers.extend([(CONTENT_TYPE, JSON), (ACCEPT, JSON_OR_EVENTS)]);
         let patience = match message.id {
             None => Patience::Total(ACCEPTANCE_TIMEOUT),
             Some(_) => Patience::UntilAborted,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ureq::http::{HeaderMap, HeaderName, HeaderValue};
+use ureq::http::{HeaderName, HeaderValue};
 
 use crate::base::text::shorten;
 use crate::base::{lock, warn};
@@ -50,8 +50,8 @@ struct Mirror {
 }
 
 impl Mirrors {
-    pub fn headers(&self, message: &Modern, body: &str) -> HeaderMap {
-        let mut headers = HeaderMap::new();
+    pub fn headers(&self, message: &Modern, body: &str) -> Vec<(HeaderName, HeaderValue)> {
+        let mut headers = Vec::new();
         let mut add = |name, text: &str| headers.extend(encode(text).map(|value| (name, value)));
         add(VERSION_HEADER, &message.version);
         add(const { HeaderName::from_static(header::METHOD) }, &message.method);

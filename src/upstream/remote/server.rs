@@ -1,10 +1,11 @@
 //! What all connections to one server share: its address, credentials and open sockets.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use ureq::http::header::AUTHORIZATION;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method};
+use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::failure::{Failure, Outcome, Rejection};
 use super::mirror::Mirrors;
@@ -22,15 +23,17 @@ pub struct Server {
     pub mirrors: Mirrors,
     pub scanner: Scanner,
     client: Client,
-    headers: HeaderMap,
-    credentials: Arc<Credentials>,
+    headers: Headers,
+    credentials: Credentials,
     identity: (String, PathBuf),
 }
+
+pub type Headers = Vec<(HeaderName, HeaderValue)>;
 
 pub struct Ask<'a> {
     pub method: Method,
     pub url: &'a Url,
-    pub headers: HeaderMap,
+    pub headers: Headers,
     pub body: &'a str,
     pub patience: Patience,
 }
@@ -45,6 +48,7 @@ impl Server {
         if let Some(known) = servers.iter().find(|s| s.identity == identity && s.url == url) {
             return Ok(known.clone());
         }
+        crate::sys::process::allow_many_files();
         let client = Client::new(remote.tls.files())?;
         let headers = remote.headers.iter().map(|(name, value)| header(name, value));
         let server = Arc::new(Self {
@@ -78,12 +82,12 @@ impl Server {
 
     /// Sends with the server's headers and credentials. Only a 2xx response is returned.
     pub fn ask(&self, ask: &Ask<'_>, abort: &Abort) -> Outcome<Response> {
-        let mut url = ask.url.clone();
+        let mut url = Cow::Borrowed(ask.url);
         let (mut redirects, mut was_refused) = (0, false);
         loop {
             let authorization = self.credentials.authorization().map_err(Failure::Unauthorized)?;
-            let request = self.request(ask, &url, authorization.as_deref())?;
-            let mut response = self.client.open(request, ask.patience, abort)?;
+            let request = self.request(ask, authorization.as_deref())?;
+            let mut response = self.client.open(&url, request, ask.patience, abort)?;
             if response.is_success() {
                 return Ok(response);
             }
@@ -91,7 +95,7 @@ impl Server {
             match (response.status, response.header("location")) {
                 (307 | 308, Some(location)) if redirects < MAX_REDIRECTS => {
                     redirects += 1;
-                    url = self.own_url(&url, location)?;
+                    url = Cow::Owned(self.own_url(&url, location)?);
                 }
                 // A 403 that asks for no other token may come from running the request.
                 (status @ (401 | 403), _)
@@ -114,19 +118,12 @@ impl Server {
         }
     }
 
-    fn request<'a>(
-        &self,
-        ask: &Ask<'a>,
-        url: &Url,
-        authorization: Option<&str>,
-    ) -> Result<Request<&'a [u8]>> {
+    fn request<'a>(&self, ask: &Ask<'a>, authorization: Option<&str>) -> Result<Request<&'a [u8]>> {
         let mut request = Request::new(ask.body.as_bytes());
         *request.method_mut() = ask.method.clone();
-        *request.uri_mut() = url.uri().clone();
         let headers = request.headers_mut();
-        headers.clone_from(&ask.headers);
-        for (name, value) in &self.headers {
-            headers.entry(name).or_insert_with(|| value.clone());
+        for (name, value) in self.headers.iter().chain(&ask.headers) {
+            headers.insert(name, value.clone());
         }
         if let Some(value) = authorization {
             headers.insert(AUTHORIZATION, header("Authorization", value)?.1);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method};
+use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::CLOSING_PATIENCE;
 use super::delivery::is_result;
@@ -12,7 +12,7 @@ use super::failure::{Outcome, Rejection, rejection};
 use super::link::{Exchange, Link, Task};
 use super::message::Message;
 use super::mirror::VERSION_HEADER;
-use super::server::Ask;
+use super::server::{Ask, Headers};
 use super::standing::Standing;
 use super::streams::Listening;
 use crate::base::channel::{Receiver, channel};
@@ -42,12 +42,9 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn headers(&self) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(8);
-        for (name, value) in [(SESSION_HEADER, &self.id), (VERSION_HEADER, &self.version)] {
-            headers.extend(value.get().map(|value| (name, value.clone())));
-        }
-        headers
+    pub fn headers(&self) -> Headers {
+        let known = [(SESSION_HEADER, &self.id), (VERSION_HEADER, &self.version)];
+        known.into_iter().filter_map(|(name, value)| Some((name, value.get()?.clone()))).collect()
     }
 
     /// The next request will open another.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ureq::http::header::ACCEPT;
-use ureq::http::{HeaderValue, Method};
+use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::delivery::Events;
 use super::failure::{Failure, Outcome, Rejection};
@@ -193,9 +193,9 @@ impl Link {
         patience: Patience,
     ) -> Outcome<Response> {
         let mut headers = session.headers();
-        headers.insert(ACCEPT, const { HeaderValue::from_static(EVENT_STREAM) });
+        headers.push((ACCEPT, HeaderValue::from_static(EVENT_STREAM)));
         if let Some(id) = HeaderValue::from_bytes(last_event_id).ok().filter(|id| !id.is_empty()) {
-            headers.insert("last-event-id", id);
+            headers.push((HeaderName::from_static("last-event-id"), id));
         }
         let ask = Ask { method: Method::GET, url: &self.server.url, headers, body: "", patience };
         let response = self.server.ask(&ask, &task.abort)?;

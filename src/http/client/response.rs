@@ -1,0 +1,137 @@
+//! A response, and the connection that it holds until it is read or broken off.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ureq::http::HeaderMap;
+use ureq::{Agent, BodyReader};
+
+use super::Client;
+use crate::base::channel::channel;
+use crate::base::{Context, Error, Result, lock, spawn};
+
+pub const MAX_ERROR_BODY_BYTES: usize = 64 * 1024;
+const ERROR_BODY_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Reading the body to its end frees the connection for reuse. Dropping it earlier closes it.
+pub struct Response {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub(super) body: BodyReader<'static>,
+    pub(super) loan: Loan,
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// The first value of a header, if it is text.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
+    }
+
+    /// All that the `WWW-Authenticate` headers offer, as one list.
+    pub fn challenges(&self) -> String {
+        let values = self.headers.get_all("www-authenticate").iter();
+        values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn has_media_type(&self, wanted: &str) -> bool {
+        let media_type = self.header("content-type").and_then(|value| value.split(';').next());
+        media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(wanted))
+    }
+
+    /// Otherwise the body ends with the connection, which some servers forget to close.
+    pub fn has_marked_end(&self) -> bool {
+        ["content-length", "transfer-encoding"].iter().any(|name| self.headers.contains_key(*name))
+    }
+
+    /// As much of an error's body as comes soon, and whether that is all of it.
+    pub fn error_body(&mut self) -> (Vec<u8>, bool) {
+        let agent = lock(&self.loan.abort.0).agent.clone();
+        let ((reading, ended), (report, watched)) = (channel(), channel());
+        let _ = spawn("error body", move || {
+            if let (None, Some(agent)) = (ended.receive(ERROR_BODY_PATIENCE), agent) {
+                agent.shutdown();
+                report.send(());
+            }
+        });
+        let mut bytes = Vec::new();
+        let read = self.take(MAX_ERROR_BODY_BYTES as u64).read_to_end(&mut bytes);
+        reading.send(());
+        let was_late = watched.receive(Duration::MAX).is_some();
+        self.loan.is_reusable &= !was_late;
+        (bytes, read.is_ok_and(|length| length < MAX_ERROR_BODY_BYTES))
+    }
+
+    /// The whole body, or an error if it is longer than `limit` bytes.
+    pub fn bytes(&mut self, limit: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let read = self.take(limit as u64 + 1).read_to_end(&mut bytes);
+        read.context(|| "the reply broke off")?;
+        if bytes.len() > limit {
+            return Err(Error::new(format!("the reply is larger than the limit of {limit} bytes")));
+        }
+        Ok(bytes)
+    }
+}
+
+impl Read for Response {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.body.read(buffer)
+    }
+}
+
+/// Breaks an exchange off from another thread, by closing its connection.
+#[derive(Clone, Default)]
+pub struct Abort(Arc<Mutex<AbortState>>);
+
+#[derive(Default)]
+struct AbortState {
+    is_aborted: bool,
+    agent: Option<Agent>,
+}
+
+impl Abort {
+    /// Later exchanges under this handle fail before they send anything.
+    pub fn abort(&self) {
+        let mut state = lock(&self.0);
+        state.is_aborted = true;
+        if let Some(agent) = state.agent.take() {
+            agent.shutdown();
+        }
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        lock(&self.0).is_aborted
+    }
+}
+
+/// Returns an agent to the idle ones, unless it was aborted.
+pub(super) struct Loan {
+    client: Client,
+    abort: Abort,
+    pub is_reusable: bool,
+}
+
+impl Loan {
+    pub fn new(client: &Client, agent: &Agent, abort: &Abort) -> Result<Self> {
+        let mut state = lock(&abort.0);
+        if state.is_aborted {
+            return Err(Error::new("the request was cancelled"));
+        }
+        state.agent = Some(agent.clone());
+        Ok(Self { client: client.clone(), abort: abort.clone(), is_reusable: true })
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let agent = lock(&self.abort.0).agent.take();
+        if let Some(agent) = agent.filter(|_| self.is_reusable) {
+            self.client.keep(agent);
+        }
+    }
+}
