@@ -4,6 +4,7 @@
 //! `docs/policy-checks.md` says what a check on arguments cannot stop.
 
 mod checks;
+mod command_text;
 mod file;
 mod index;
 mod keys;

@@ -20,8 +20,8 @@ pub struct Glob {
 #[derive(Debug, Clone)]
 enum Matcher {
     Literal,
-    /// One `*`, and no other wildcard.
-    Ends,
+    /// No other wildcard than `*`. These are the texts between two of them.
+    Stars(Vec<String>),
     Sets(glob::Pattern),
     NoSets(Wildcard),
 }
@@ -36,8 +36,9 @@ impl Glob {
         let suffix = text.rfind(['*', '?', '[', ']']).map_or(0, |at| text.len() - at - 1);
         let matcher = if prefix == text.len() {
             Matcher::Literal
-        } else if text.get(prefix..text.len() - suffix) == Some("*") {
-            Matcher::Ends
+        } else if !text.contains(['?', '[', ']']) {
+            let inner = text[prefix..text.len() - suffix].split('*');
+            Matcher::Stars(inner.filter(|part| !part.is_empty()).map(String::from).collect())
         } else {
             glob::Pattern::new(&text)
                 .map_or_else(|_| Matcher::NoSets(Wildcard::new(&text)), Matcher::Sets)
@@ -53,24 +54,33 @@ impl Glob {
         &self.text[..self.prefix]
     }
 
+    fn suffix(&self) -> &str {
+        &self.text[self.text.len() - self.suffix..]
+    }
+
     pub fn is_literal(&self) -> bool {
         matches!(self.matcher, Matcher::Literal)
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        let has_ends = || {
-            let suffix = &self.text[self.text.len() - self.suffix..];
-            // One byte settles most cases, which counts when a thousand patterns are tried.
-            suffix.bytes().next_back().is_none_or(|last| text.as_bytes().last() == Some(&last))
-                && text.strip_prefix(self.prefix()).is_some_and(|rest| rest.ends_with(suffix))
-        };
+        // One byte settles most cases, which counts when a thousand patterns are tried.
+        let may_end = self.suffix == 0 || self.text.bytes().next_back() == text.bytes().next_back();
+        let middle = || text.strip_prefix(self.prefix())?.strip_suffix(self.suffix());
         match &self.matcher {
             Matcher::Literal => text == self.text,
-            Matcher::Ends => has_ends(),
-            Matcher::Sets(pattern) => has_ends() && pattern.matches(text),
+            _ if !may_end => false,
+            Matcher::Stars(parts) => {
+                middle().and_then(|middle| parts.iter().try_fold(middle, after)).is_some()
+            }
+            Matcher::Sets(pattern) => middle().is_some() && pattern.matches(text),
             Matcher::NoSets(wildcard) => wildcard.matches(text),
         }
     }
+}
+
+/// What follows the first `part`. `contains` is vectorised and `split_once` is not, so it asks first.
+fn after<'t>(text: &'t str, part: &String) -> Option<&'t str> {
+    text.contains(part).then(|| Some(text.split_once(part)?.1))?
 }
 
 /// Where `.ENV` opens `.env`, as it does on the usual file systems of macOS and Windows.
@@ -104,6 +114,12 @@ impl PathGlob {
     }
 
     pub fn matches(&self, path: &Path) -> bool {
+        if let Some(Some(last)) = self.0.last().filter(|_| !IGNORES_CASE) {
+            let ending = if last.is_literal() { last.as_str() } else { last.suffix() };
+            if !path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()) {
+                return false;
+            }
+        }
         let (mut globs, mut names) = (&self.0[..], path.components());
         // Only the last `**` ever has to take one more name.
         let mut retry: Option<(&[Option<Glob>], Components<'_>)> = None;

@@ -6,13 +6,13 @@ use super::checks::commands::CommandCheck;
 use super::checks::hosts::HostCheck;
 use super::checks::paths::{Bases, PathCheck};
 use super::checks::sql::SqlCheck;
-use super::checks::{Checks, Test, TextCheck, keywords, reread};
+use super::checks::{Checks, Test, TextCheck, reread};
 use super::file::{self, RelativePaths};
 use super::keys::same_key;
 use super::rate::{MAX_LIMIT, Rate};
 use crate::json::{Document, Edits, Json, Kind};
 use crate::ledger::Action;
-use crate::schema::Schema;
+use crate::schema::{Schema, require_known_keywords};
 
 pub struct Rule {
     pub id: String,
@@ -74,7 +74,7 @@ impl Rule {
         if let Some(schema) = &written.arguments {
             let document =
                 Document::parse(&schema.0).map_err(|cause| ("arguments", cause.to_string()))?;
-            keywords::require_known(document.root()).map_err(|cause| ("arguments", cause))?;
+            require_known_keywords(document.root()).map_err(|cause| ("arguments", cause))?;
             checks.spellings.note(document.root());
             checks.schema = Some(
                 Schema::compile(document.root())

@@ -1,12 +1,33 @@
 //! The rules without subschemas.
 
+use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Schema;
 use super::check::{Checker, Outcome};
-use super::equality::{are_unique, number};
+use super::equality::are_unique;
 use super::number::Decimal;
 use super::rule::{PatternId, Rule};
 use crate::json::{Json, Kind};
 use crate::syntax::regex::Truth::{Maybe, Yes};
 use crate::syntax::regex::{Budget, Exhausted};
+
+/// What patterns remember grows by about ten bytes a step, and is dropped after so many.
+const STEPS_REMEMBERED: usize = 400_000;
+
+/// A string's text, at the price of reading it.
+#[inline]
+pub fn text<'a>(value: Json<'a>, budget: &mut Budget) -> Result<Cow<'a, str>, Exhausted> {
+    let text = value.as_str().unwrap_or_default();
+    let was_escaped = matches!(text, Cow::Owned(_));
+    budget.spend(if was_escaped { 12 + value.raw().len() / 2 } else { text.len() / 16 })?;
+    Ok(text)
+}
+
+pub fn number<'a>(value: Json<'a>, budget: &mut Budget) -> Result<Decimal<'a>, Exhausted> {
+    budget.spend(2 + value.raw().len() / 2)?;
+    Decimal::parse(value.raw()).ok_or(Exhausted)
+}
 
 impl<'a> Checker<'a> {
     pub fn assertion(&mut self, rule: &'a Rule, value: Json<'a>) -> Outcome {
@@ -14,19 +35,23 @@ impl<'a> Checker<'a> {
         let holds = match (rule, value.kind()) {
             (Rule::Among(values, _), _) => values.contain(value, budget)?,
             (Rule::Bound { limit, wrong, exclusive }, Kind::Number) => {
-                budget.spend(limit.len() / 8)?;
-                let side = number(value, budget)?.compare(&Decimal::parse(limit).ok_or(Exhausted)?);
+                budget.spend((limit.len() + value.raw().len()) / 8)?;
+                let side = match (value.as_u64(), limit.parse()) {
+                    (Some(whole), Ok(limit)) => whole.cmp(&limit),
+                    _ => number(value, budget)?.compare(&Decimal::parse(limit).ok_or(Exhausted)?),
+                };
                 side != *wrong && !(*exclusive && side.is_eq())
             }
             (Rule::MultipleOf(divisor, _), Kind::Number) => {
+                budget.spend(value.raw().len() + divisor.0.ilog2() as usize)?;
                 number(value, budget)?.is_multiple_of(*divisor)
             }
             (&Rule::Size { kind, min, max }, own) if kind == own => {
                 has_size(value, min, max, budget)?
             }
             (&Rule::Pattern(pattern), Kind::String) => {
-                budget.spend(value.raw().len() / 8)?;
-                let truth = self.matches(pattern, &value.as_str().unwrap_or_default())?;
+                let text = text(value, budget)?;
+                let truth = self.matches(pattern, &text)?;
                 return self.require(truth, value, rule);
             }
             (Rule::Unique, Kind::Array) => are_unique(value, budget)?,
@@ -49,8 +74,9 @@ impl<'a> Checker<'a> {
 
     fn count_members(&mut self, object: Json<'a>, sorted: &[String]) -> Result<usize, Exhausted> {
         let mut count = 0;
-        for (name, _) in object.members() {
-            self.budget.spend(1 + name.len() / 16)?;
+        for (name, _) in object.entries() {
+            self.budget.spend(1)?;
+            let name = text(name, &mut self.budget)?;
             count += usize::from(sorted.binary_search_by(|own| own.as_str().cmp(&name)).is_ok());
             if count == sorted.len() {
                 break;
@@ -60,7 +86,14 @@ impl<'a> Checker<'a> {
     }
 
     pub fn matches(&mut self, pattern: PatternId, text: &str) -> Outcome {
-        let truth = self.schema.patterns[pattern].0.is_match(text, &mut self.budget)?;
+        let (Schema { patterns, pattern_steps, .. }, before) = (self.schema, self.budget.0);
+        let truth = patterns[pattern].0.is_match(text, &mut self.budget);
+        let steps = before - self.budget.0;
+        if pattern_steps.fetch_add(steps, Relaxed) + steps > STEPS_REMEMBERED {
+            pattern_steps.store(0, Relaxed);
+            patterns.iter().for_each(|(regex, _)| regex.forget());
+        }
+        let truth = truth?;
         if truth == Maybe {
             self.doubted_pattern = Some(pattern);
         }
@@ -80,8 +113,7 @@ fn has_size(
         if bytes <= max && bytes.div_ceil(LONGEST_CHARACTER) >= min {
             return Ok(true);
         }
-        budget.spend(bytes / 8)?;
-        value.as_str().unwrap_or_default().chars().count()
+        text(value, budget)?.chars().count()
     } else {
         let count = value.items().count() + value.entries().count();
         budget.spend(count / 4).map(|()| count)?

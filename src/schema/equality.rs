@@ -1,89 +1,95 @@
 //! Equality as JSON Schema means it: key order, escapes and a number's spelling do not count.
+//!
+//! Values are compared by hashes under a random key, so that none is ever copied. Two different
+//! values pass for equal once in 2^64 times, and nobody can choose them so.
 
-use super::number::{Decimal, is_plain};
-use crate::base::Sort;
-use crate::json::{Json, Kind, write_canonical};
+use std::hash::{BuildHasher, RandomState};
+
+use super::assertion::{number, text};
+use super::number::is_plain;
+use crate::json::{Json, Kind, canonical};
 use crate::syntax::regex::{Budget, Exhausted};
 
-/// Appends a text that is the same exactly for equal values.
-fn write_normal(value: Json<'_>, out: &mut String, budget: &mut Budget) -> Result<(), Exhausted> {
-    budget.spend(2)?;
-    match value.kind() {
+fn hash(value: Json<'_>, key: &RandomState, budget: &mut Budget) -> Result<u64, Exhausted> {
+    budget.spend(3)?;
+    let kind = value.kind();
+    let of_bytes = |bytes: &[u8]| key.hash_one((kind as u8, bytes));
+    let of_pair =
+        |left: u64, right: u64| of_bytes([left, right].map(u64::to_le_bytes).as_flattened());
+    Ok(match kind {
         Kind::Object => {
-            let mut members = Vec::new();
-            for (key, value) in value.entries() {
-                let mut member = normal(key, budget)?;
-                write_normal(value, &mut member, budget)?;
-                budget.spend(4 + member.len() / 64)?;
-                members.push(member);
+            let mut sum = 0_u64;
+            for (name, value) in value.entries() {
+                let member = of_pair(hash(name, key, budget)?, hash(value, key, budget)?);
+                sum = sum.wrapping_add(member);
             }
-            members.order();
-            out.extend(["{", &members.join(","), "}"]);
+            of_bytes(&sum.to_le_bytes())
         }
         Kind::Array => {
-            out.push('[');
-            for item in value.items() {
-                write_normal(item, out, budget)?;
-                out.push(',');
-            }
-            out.push(']');
+            let mut items = value.items();
+            items.try_fold(of_bytes(b""), |so_far, item| {
+                Ok(of_pair(so_far, hash(item, key, budget)?))
+            })?
         }
-        Kind::Number if !is_plain(value.raw()) => number(value, budget)?.write_normal(out),
-        _ => {
-            budget.spend(value.raw().len() / 8)?;
-            write_canonical(value, &mut |part| out.push_str(part));
+        Kind::String => match text(value, budget)? {
+            // Halves of surrogate pairs all read as this character, and yet differ.
+            text if text.contains('\u{fffd}') => of_pair(of_bytes(canonical(value).as_bytes()), 0),
+            text => of_bytes(text.as_bytes()),
+        },
+        Kind::Number if !is_plain(value.raw()) => {
+            budget.spend(8)?;
+            of_bytes(number(value, budget)?.normal_spelling().as_bytes())
         }
-    }
-    Ok(())
-}
-
-pub fn number<'a>(value: Json<'a>, budget: &mut Budget) -> Result<Decimal<'a>, Exhausted> {
-    budget.spend(1 + value.raw().len() / 2)?;
-    Decimal::parse(value.raw()).ok_or(Exhausted)
-}
-
-fn normal(value: Json<'_>, budget: &mut Budget) -> Result<String, Exhausted> {
-    let mut text = String::new();
-    write_normal(value, &mut text, budget).map(|()| text)
+        _ => of_bytes(value.raw().as_bytes()),
+    })
 }
 
 pub fn are_unique(array: Json<'_>, budget: &mut Budget) -> Result<bool, Exhausted> {
-    let mut texts =
-        array.items().map(|item| normal(item, budget)).collect::<Result<Vec<_>, _>>()?;
-    budget.spend(texts.len() * texts.len().max(1).ilog2() as usize)?;
-    texts.order();
-    Ok(texts.windows(2).all(|pair| pair[0] != pair[1]))
+    // Among millions of items two hashes may meet by chance, but not under two keys.
+    Ok(hashes_differ(array, budget)? || hashes_differ(array, budget)?)
+}
+
+fn hashes_differ(array: Json<'_>, budget: &mut Budget) -> Result<bool, Exhausted> {
+    let (key, mut hashes, mut items) = (RandomState::new(), Vec::new(), array.items().peekable());
+    budget.spend(8)?;
+    // In growing batches, since a list of equal items is smaller than its hashes.
+    while items.peek().is_some() {
+        for item in items.by_ref().take(1024.max(3 * hashes.len())) {
+            hashes.push(hash(item, &key, budget)?);
+        }
+        budget.spend(hashes.len())?;
+        hashes.sort_unstable();
+        if hashes.windows(2).any(|pair| pair[0] == pair[1]) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// The values of an `enum` or a `const`.
 pub struct Values {
-    sorted: Vec<String>,
-    longest: usize,
-    has_container: bool,
+    key: RandomState,
+    sorted: Vec<u64>,
+    /// A bit for each kind among them.
+    kinds: u8,
 }
 
 impl Values {
-    pub fn new(values: &[Json<'_>], budget: &mut Budget) -> Result<Self, Exhausted> {
-        let mut sorted =
-            values.iter().map(|&value| normal(value, budget)).collect::<Result<Vec<_>, _>>()?;
-        sorted.order();
-        let longest = sorted.iter().map(String::len).max().unwrap_or(0);
-        let has_container = sorted.iter().any(|text| text.starts_with(['[', '{']));
-        Ok(Self { sorted, longest, has_container })
+    pub fn new(
+        values: &mut dyn Iterator<Item = Json<'_>>,
+        budget: &mut Budget,
+    ) -> Result<Self, Exhausted> {
+        let (key, mut sorted, mut kinds) = (RandomState::new(), Vec::new(), 0);
+        for value in values {
+            sorted.push(hash(value, &key, budget)?);
+            kinds |= 1 << value.kind() as u8;
+        }
+        sorted.sort_unstable();
+        Ok(Self { key, sorted, kinds })
     }
 
     pub fn contain(&self, value: Json<'_>, budget: &mut Budget) -> Result<bool, Exhausted> {
-        const LONGEST_ESCAPE: usize = r"\u0000".len();
-        let has = |text: &str| self.sorted.binary_search_by(|own| own.as_str().cmp(text)).is_ok();
-        let raw = value.raw();
-        Ok(match value.kind() {
-            Kind::Array | Kind::Object if !self.has_container => false,
-            Kind::String if raw.len() / LONGEST_ESCAPE > self.longest => false,
-            Kind::String if !raw.contains('\\') => {
-                budget.spend(raw.len() / 64).map(|()| has(raw))?
-            }
-            Kind::Number if is_plain(raw) => has(raw),
-            _ => has(&normal(value, budget)?),
-        })
+        Ok(self.kinds >> value.kind() as u8 & 1 == 1
+            && self.sorted.binary_search(&hash(value, &self.key, budget)?).is_ok())
     }
 }

@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 use super::Violation;
 use super::check::{Checker, Outcome};
 use super::rule::{Members, NodeId, Rule, TYPE_NAMES, Types};
-use crate::base::Sort;
 use crate::base::text::{shorten, visible};
 use crate::json::{Json, Kind, quote};
 use crate::syntax::regex::Truth;
@@ -13,7 +12,7 @@ use crate::syntax::regex::Truth;
 pub const MAX_VIOLATIONS: usize = 5;
 const MAX_ALTERNATIVES_SHOWN: usize = 8;
 const MAX_NAMES_SHOWN: usize = 32;
-const MAX_QUOTED_BYTES: usize = 400;
+pub const MAX_QUOTED_BYTES: usize = 400;
 const MAX_KEY_BYTES: usize = 64;
 
 pub enum Fault<'a> {
@@ -109,10 +108,14 @@ impl<'a> Checker<'a> {
             Rule::Pattern(id) => format!("a string that matches {}", self.schema.patterns[id].1),
             Rule::Unique => "items that all differ".into(),
             Rule::Required { ref names, ref if_present } => {
-                let mut present: Vec<String> = value.members().map(|(key, _)| key.into()).collect();
-                present.order();
-                let missing = names.iter().filter(|name| present.binary_search(name).is_err());
-                let missing = list(&mut missing.map(|name| quote(name)));
+                let mut is_missing = vec![true; names.len()];
+                for (key, _) in value.members() {
+                    if let Ok(at) = names.binary_search_by(|name| name.as_str().cmp(&key)) {
+                        is_missing[at] = false;
+                    }
+                }
+                let missing = names.iter().zip(is_missing).filter(|(_, is_missing)| *is_missing);
+                let missing = list(&mut missing.map(|(name, _)| quote(name)));
                 match if_present {
                     Some(name) => format!("{missing} along with {}", shown(&quote(name))),
                     None => format!("the required {missing}"),

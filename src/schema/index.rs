@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::vocabulary::subschemas;
 use crate::base::encoding::percent_decode;
 use crate::json::{Json, Kind};
 
@@ -52,28 +53,7 @@ impl<'a> Index<'a> {
     fn walk(&mut self, schema: Json<'a>, outer: Option<usize>) -> Result<(), String> {
         let resource = self.note_names(schema, outer)?;
         for (keyword, value) in schema.members() {
-            let inner: Vec<Json<'a>> = match &*keyword {
-                "$defs" | "definitions" | "properties" | "patternProperties" | "dependencies"
-                | "dependentSchemas" => value.entries().map(|(_, value)| value).collect(),
-                "allOf"
-                | "anyOf"
-                | "oneOf"
-                | "not"
-                | "if"
-                | "then"
-                | "else"
-                | "items"
-                | "prefixItems"
-                | "additionalItems"
-                | "unevaluatedItems"
-                | "contains"
-                | "additionalProperties"
-                | "unevaluatedProperties"
-                | "propertyNames"
-                | "contentSchema" => value.items().chain([value]).collect(),
-                _ => continue,
-            };
-            for inner in inner.into_iter().filter(|inner| inner.kind() == Kind::Object) {
+            for inner in subschemas(&keyword, value).filter(|inner| inner.kind() == Kind::Object) {
                 self.walk(inner, Some(resource))?;
             }
         }

@@ -12,17 +12,22 @@ mod index;
 mod number;
 mod rule;
 mod survey;
+mod vocabulary;
 
 use std::fmt;
+use std::sync::atomic::AtomicUsize;
 
 use crate::json::Json;
 use crate::syntax::regex::Regex;
 use rule::Node;
+pub use vocabulary::require_known_keywords;
 
 pub struct Schema {
     /// The root comes first.
     nodes: Vec<Node>,
     patterns: Vec<(Regex, String)>,
+    /// The work that the patterns have done since they last forgot what they had learnt.
+    pattern_steps: AtomicUsize,
 }
 
 #[must_use]

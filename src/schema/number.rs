@@ -1,7 +1,6 @@
 //! Numbers as the exact decimals that they spell.
 
 use std::cmp::Ordering;
-use std::fmt::Write;
 
 /// Keeps sums of exponents and digit counts inside an `i64`.
 const MAX_EXPONENT: u64 = 1_000_000_000_000_000_000;
@@ -77,20 +76,21 @@ impl<'a> Decimal<'a> {
 
     pub fn is_multiple_of(&self, (divisor, scale): (u64, i64)) -> bool {
         let shift = self.scale() - scale;
-        // A `u64` has fewer than 64 factors of two or five, so further zeros change nothing.
-        let digits = self.digits().chain(std::iter::repeat_n(0, shift.clamp(0, 64) as usize));
+        // Each zero gives a factor of two and of five, and the divisor has only so many.
+        let zeros = shift.clamp(0, divisor.ilog2().into()) as usize;
+        let digits = self.digits().chain(std::iter::repeat_n(0, zeros));
         let rest = digits.fold(0, |rest, d| (rest * 10 + u128::from(d)) % u128::from(divisor));
         self.sign == 0 || shift >= 0 && rest == 0
     }
 
-    /// Writes one spelling for all numbers that are equal.
-    pub fn write_normal(&self, out: &mut String) {
-        out.push_str(["-", "0", ""][(self.sign + 1) as usize]);
-        out.extend(self.digits.split('.'));
+    /// One spelling for all numbers that are equal.
+    pub fn normal_spelling(&self) -> String {
+        let sign = ["-", "0", ""][(self.sign + 1) as usize];
+        let digits = self.digits.replace('.', "");
         if self.is_integer() && self.magnitude <= MAX_PLAIN_DIGITS as i64 {
-            out.extend(std::iter::repeat_n('0', self.scale() as usize));
+            format!("{sign}{digits}{}", "0".repeat(self.scale() as usize))
         } else {
-            let _ = write!(out, "e{}", self.magnitude);
+            format!("{sign}{digits}e{}", self.magnitude)
         }
     }
 }

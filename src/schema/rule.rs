@@ -13,14 +13,14 @@ pub type Types = u8;
 pub const NULL: Types = 1;
 pub const BOOLEAN: Types = 2;
 pub const INTEGER: Types = 4;
-pub const NUMBER: Types = INTEGER | 8;
+pub const FRACTION: Types = 8;
 pub const STRING: Types = 16;
 pub const ARRAY: Types = 32;
 pub const OBJECT: Types = 64;
 pub const ANY: Types = 127;
 pub const TYPE_NAMES: [(&str, Types); 7] = [
     ("string", STRING),
-    ("number", NUMBER),
+    ("number", INTEGER | FRACTION),
     ("integer", INTEGER),
     ("boolean", BOOLEAN),
     ("array", ARRAY),

@@ -18,7 +18,9 @@ const TOKEN_AS_USER: usize = 16;
 
 pub fn find(text: &str, found: &mut dyn FnMut(Span)) {
     let bytes = text.as_bytes();
-    if !bytes.iter().any(|byte| matches!(byte, b'=' | b':' | b',' | ..=b' ')) {
+    // Without branches, so that it is vectorised.
+    let is_sign = |byte: u8| (byte == b'=') | (byte == b':') | (byte == b',') | (byte <= b' ');
+    if !bytes.iter().fold(false, |any, &byte| any | is_sign(byte)) {
         return;
     }
     let mut at = 0;

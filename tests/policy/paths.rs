@@ -266,6 +266,9 @@ fn a_relative_path_is_forwarded_as_the_absolute_one() {
     );
     assert_contains(trial.check(&["--json", "t", &sent]).stdout, &forwarded);
 
+    trial.expect("allow", &[json!({"paths": vec!["a"; 20_000]})]);
+    trial.expect("deny", &[json!({"paths": vec!["a"; 20_001]})]);
+
     let kept = with_links(r#"paths: ["./**"], relative_paths: keep"#);
     assert_eq!(kept.judge("t", json!({"path": "out/x"}))["arguments"], json!({"path": "out/x"}));
     kept.expect_under("path", "allow", &["out/x"]);

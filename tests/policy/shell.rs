@@ -302,6 +302,16 @@ fn long_and_deep_commands_are_judged_or_refused() {
     );
 }
 
+#[test]
+fn what_is_held_at_once_is_bounded_and_a_long_script_is_not() {
+    let words = |count| format!("a{}", " b".repeat(count));
+    let scripts = |count| format!("sh -c '{}';", "a".repeat(100_000)).repeat(count);
+    let passing = [words(49_999), format!("{};", words(30_000)).repeat(3), scripts(20)];
+    deny_list().expect("allow", &passing.map(|text| json!({"command": text})));
+    let refused = [words(50_000), format!("{0} $({0})", words(30_000)), scripts(21)];
+    deny_list().expect("deny", &refused.map(|text| json!({"command": text})));
+}
+
 fn quoted_word(random: &mut Random, is_bash: bool) -> String {
     let plain = [
         "a", "é", "-x", "=", "%", "a#", "]", "}", ",", "\\ ", "\\'", "\\\"", "\\\\", "\\$", "\\;",

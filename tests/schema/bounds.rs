@@ -52,6 +52,8 @@ fn arguments_that_exhaust_the_bound_are_too_costly() {
     let mut random = Random::new(1);
     let text: String = (0..20_000).map(|_| *random.pick(&['a', 'b'])).collect();
     assert_eq!(verdict(r#"{"pattern":"a.{9000}c"}"#, &json!(text).to_string()), Verdict::TooCostly);
+    let looks = json!({"pattern": "b(?=a)".repeat(24)}).to_string();
+    assert_eq!(verdict(&looks, &json!("a".repeat(1 << 19)).to_string()), Verdict::TooCostly);
     assert_eq!(verdict(r#"{"maximum":1}"#, "1e99999999999999999999"), Verdict::TooCostly);
 }
 

@@ -2,14 +2,9 @@
 
 use super::phrase::Phrase;
 use super::{listed, shown};
-use crate::base::text::shell_quote;
-use crate::json::{Json, Kind};
-use crate::policy::keys::{Member, same_key};
+use crate::base::text::shorten;
 use crate::policy::pattern::Glob;
 use crate::syntax::shell::{self, Command, is_assignment, program_name};
-
-/// In one object. Each is read together with the members beside it.
-const MAX_COMMAND_KEYS: usize = 64;
 
 pub struct CommandCheck {
     denied: Vec<Denial>,
@@ -29,72 +24,6 @@ struct Allowance {
     program: Glob,
     /// The program with its arguments.
     whole: Glob,
-}
-
-/// The shell texts that an argument may stand for, together with the `args` and `stdin` beside it.
-pub fn command_texts(member: Member<'_, '_>) -> Result<Vec<String>, String> {
-    let Member { key, value, parent, commands, .. } = member;
-    if commands.replace(commands.get() + 1) >= MAX_COMMAND_KEYS {
-        return Err(format!(
-            "One object holds more than {MAX_COMMAND_KEYS} commands. Send fewer in one call."
-        ));
-    }
-    let holds_lines = same_key(key, "script") || (key.ends_with(['s', 'S']) && !is_args_key(key));
-    let is_list = value.kind() == Kind::Array
-        && (holds_lines || value.items().any(|item| item.kind() == Kind::Array));
-    let reading = |operators| -> Vec<String> {
-        if is_list {
-            return value
-                .items()
-                .filter(|item| item.kind() != Kind::Object)
-                .map(|item| line(item, operators))
-                .collect();
-        }
-        let extras = parent.members().filter(|(name, _)| is_args_key(name) && !is_args_key(key));
-        let extras = extras.map(|(_, args)| line(args, operators)).filter(|args| !args.is_empty());
-        vec![extras.fold(line(value, operators), |line, args| line + " " + &args)]
-    };
-    let mut texts = reading(&[]);
-    if value.kind() == Kind::Array || parent.members().any(|(name, _)| is_args_key(&name)) {
-        // Some servers join the words and hand them to a shell.
-        texts.extend(
-            Some(reading(&["|", "||", "&", "&&", ";", ">", ">>"]))
-                .filter(|joined| *joined != texts)
-                .into_iter()
-                .flatten(),
-        );
-    }
-    let runs_input = |text: &String| {
-        let mut found = false;
-        let _ = shell::each_pipeline(text, &mut |pipeline| {
-            found |= pipeline.iter().any(|command| command.runs_input)
-        });
-        found
-    };
-    let input = parent.get_str("stdin").filter(|_| texts.iter().any(runs_input));
-    texts.extend(input.map(Into::into));
-    Ok(texts)
-}
-
-/// A string is shell text already. The words of a list are quoted, but for the `operators`.
-fn line(value: Json<'_>, operators: &[&str]) -> String {
-    if let Some(text) = value.as_str() {
-        return text.into_owned();
-    }
-    let (mut line, mut in_find_action) = (String::new(), false);
-    for word in value.items().map(Json::text) {
-        let is_operator = operators.contains(&&*word) && !in_find_action;
-        in_find_action = (in_find_action && word != ";") || word.starts_with("-exec");
-        line.extend([
-            if line.is_empty() { "" } else { " " },
-            &if is_operator { word.as_ref().into() } else { shell_quote(&word) },
-        ]);
-    }
-    line
-}
-
-pub fn is_args_key(key: &str) -> bool {
-    same_key(key, "args") || same_key(key, "arguments")
 }
 
 impl CommandCheck {
@@ -121,7 +50,7 @@ impl CommandCheck {
                     self.refuse_pipeline(pipeline).and_then(|()| self.require_allowed(pipeline));
             }
         });
-        if text.contains("IFS") {
+        if !self.denied.is_empty() && (text.contains("$IFS") || text.contains("${IFS}")) {
             // It stands for a space, unless the command sets it.
             let spaced = text.replace("${IFS}", " ").replace("$IFS$9", " ").replace("$IFS", " ");
             let _ = shell::each_pipeline(&spaced, &mut |pipeline| {
@@ -161,16 +90,17 @@ impl CommandCheck {
                     .filter(|allowance| allowance.matches(assignments, words, &line))
                     .peekable();
                 if matching.peek().is_none() {
-                    let line = [assignments, words].concat().join(" ");
+                    let line = assignments.join(" ") + " " + &shorten(&line, 256);
                     return Err(format!(
                         "The command {} is not allowed. Use only {written}.",
-                        shown(&line)
+                        shown(line.trim_start())
                     ));
                 }
                 // `timeout 60 make*` names the wrapped program itself. `timeout *` does not.
                 let wrapped = command.invocations().last().unwrap_or(words);
-                let leading = words[..words.len() - wrapped.len().saturating_sub(1)].join(" ");
-                if matching.any(|allowance| allowance.whole.prefix().starts_with(&leading)) {
+                let trailing: usize = wrapped.iter().skip(1).map(|word| word.len() + 1).sum();
+                let leading = &line[..line.len() - trailing];
+                if matching.any(|allowance| allowance.whole.prefix().starts_with(leading)) {
                     break;
                 }
             }
@@ -182,24 +112,21 @@ impl CommandCheck {
         if self.denied.is_empty() {
             return Ok(());
         }
-        let mut stages = Vec::new();
+        let mut stages = String::new();
         for command in pipeline {
-            let mut line = String::new();
-            for words in command.invocations() {
-                let Some((program, arguments)) = words.split_first() else { continue };
-                line = arguments.iter().fold(program.clone(), |line, word| line + " " + word);
-                self.refuse_text(&line)?;
-                if let Some(directory) = program.rfind('/') {
-                    line.drain(..=directory);
-                    self.refuse_text(&line)?;
+            let mut invocations = command.invocations().peekable();
+            while let Some(words) = invocations.next() {
+                let line = words.join(" ");
+                let name =
+                    words.first().and_then(|program| program.rfind('/')).map(|at| &line[at + 1..]);
+                [&*line].into_iter().chain(name).try_for_each(|text| self.refuse_text(text))?;
+                if pipeline.len() > 1 && invocations.peek().is_none() {
+                    stages.extend([" | ", name.unwrap_or(&line)]);
                 }
             }
             command.writes.iter().try_for_each(|file| self.refuse_text(&format!("> {file}")))?;
-            stages.push(line);
         }
-        if stages.len() > 1 {
-            self.refuse_text(&stages.join(" | "))?;
-        }
+        stages.strip_prefix(" | ").map_or(Ok(()), |stages| self.refuse_text(stages))?;
         self.refuse(&|denial| denial.phrase.as_ref().is_some_and(|phrase| phrase.matches(pipeline)))
     }
 

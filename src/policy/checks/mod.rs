@@ -2,22 +2,25 @@
 
 pub mod commands;
 pub mod hosts;
-pub mod keywords;
 pub mod paths;
 pub mod phrase;
 mod spelling;
 pub mod sql;
 
-use self::commands::{CommandCheck, command_texts, is_args_key};
+use self::commands::CommandCheck;
 use self::hosts::HostCheck;
 use self::paths::{PathCheck, is_url};
 use self::spelling::Spellings;
 use self::sql::SqlCheck;
+use super::command_text::{each_command_text, is_args_key};
 use super::keys::{Member, Subject, each_member, leads_out, same_key};
 use super::location::after_file_scheme;
 use crate::base::text::{shorten, visible};
 use crate::json::{Document, Edits, Json, Kind, quote, write_canonical};
 use crate::schema::{self, Schema};
+
+/// In one call. Each is rewritten, and grows by the length of the root.
+const MAX_RELATIVE_PATHS: usize = 20_000;
 
 #[derive(Default)]
 pub struct Checks {
@@ -73,7 +76,17 @@ impl Checks {
     }
 
     fn check_texts(&self, arguments: Json<'_>) -> Result<Option<String>, String> {
-        let mut edits = Edits::new(arguments);
+        let (mut edits, mut replaced) = (Edits::new(arguments), 0);
+        let mut replace = |path, absolute: &str| {
+            edits.replace(path, quote(absolute));
+            replaced += 1;
+            if replaced <= MAX_RELATIVE_PATHS {
+                return Ok(());
+            }
+            Err(format!(
+                "The call holds more than {MAX_RELATIVE_PATHS} relative paths. Send fewer, or absolute ones."
+            ))
+        };
         // A bit for each check that has found something to look at.
         let mut served = 0_u8;
         let (mut has_unread_text, mut has_args, mut has_renamed_keys) = (false, false, false);
@@ -84,7 +97,7 @@ impl Checks {
             let mut is_read = false;
             for (bit, check) in self.of_text.iter().enumerate() {
                 if check.reads(member) {
-                    self.check_member(&check.test, member, &mut edits)?;
+                    self.check_member(&check.test, member, &mut replace)?;
                     served |= 1 << bit;
                     is_read = true;
                 } else if member.subject == Some(Subject::Place) {
@@ -120,10 +133,10 @@ impl Checks {
         &self,
         test: &Test,
         member: Member<'_, 'a>,
-        edits: &mut Edits<'a>,
+        replace: &mut dyn FnMut(Json<'a>, &str) -> Result<(), String>,
     ) -> Result<(), String> {
         if let Test::Command(commands) = test {
-            return command_texts(member)?.iter().try_for_each(|text| commands.check(text));
+            return each_command_text(member, &mut |text| commands.check(text));
         }
         member.each_text(&mut |value| {
             let text = value.as_str().unwrap_or_default();
@@ -136,11 +149,9 @@ impl Checks {
                 {
                     hosts.check(&text)
                 }
-                (Test::Path(paths), _) => paths.check(&text).map(|absolute| {
-                    if let Some(absolute) = absolute {
-                        edits.replace(value, quote(&absolute));
-                    }
-                }),
+                (Test::Path(paths), _) => {
+                    paths.check(&text)?.map_or(Ok(()), |absolute| replace(value, &absolute))
+                }
                 (Test::Url(hosts), _) => hosts.check(&text),
                 (Test::Sql(sql), _) => sql.check(&text),
                 (Test::Command(_), _) => Ok(()),

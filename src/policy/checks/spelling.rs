@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::json::{Edits, Json, quote};
+use crate::json::{Json, quote};
 use crate::policy::keys::folded;
 
 /// The names of arguments in a schema, by their folded form.
@@ -16,7 +16,10 @@ impl Spellings {
                 matches!(&*keyword, "properties" | "required") || keyword.starts_with("dependen");
             let keys = value.entries().map(|(key, _)| key);
             for name in keys.chain(value.items()).filter(|_| has_names).filter_map(Json::as_str) {
-                self.0.entry(folded(&name)).or_default().push(name.into_owned());
+                let names = self.0.entry(folded(&name)).or_default();
+                if names.iter().all(|known| *known != name) {
+                    names.push(name.into_owned());
+                }
             }
             self.note(value);
         }
@@ -25,21 +28,25 @@ impl Spellings {
 
     /// The arguments with their keys as the schema spells them, if that differs.
     pub fn respell(&self, arguments: Json<'_>) -> Option<String> {
-        let mut edits = Edits::new(arguments);
-        self.rename(arguments, &mut edits);
-        (!edits.is_empty()).then(|| edits.apply())
+        let (raw, start) = (arguments.raw(), arguments.span().start);
+        let (mut respelt, mut copied) = (String::new(), 0);
+        self.each_misspelt(arguments, &mut |key, name| {
+            respelt.extend([&raw[copied..key.span().start - start], &quote(name)]);
+            copied = key.span().end - start;
+        });
+        (copied > 0).then(|| respelt + &raw[copied..])
     }
 
-    fn rename<'a>(&self, parent: Json<'a>, edits: &mut Edits<'a>) {
+    fn each_misspelt(&self, parent: Json<'_>, visit: &mut dyn FnMut(Json<'_>, &str)) {
         for (key, value) in parent.entries() {
             let sent = key.as_str().unwrap_or_default();
             if let Some(names) = self.0.get(&folded(&sent))
                 && names.iter().all(|name| *name != sent)
             {
-                edits.replace(key, quote(&names[0]));
+                visit(key, &names[0]);
             }
-            self.rename(value, edits);
+            self.each_misspelt(value, visit);
         }
-        parent.items().for_each(|item| self.rename(item, edits));
+        parent.items().for_each(|item| self.each_misspelt(item, visit));
     }
 }

@@ -35,11 +35,13 @@ pub struct SelfProtection {
 
 /// Absolute, with nothing in it that servers read in different ways. Most paths are.
 fn is_plain(text: &str) -> bool {
-    let is_odd =
-        |pair: &[u8]| (pair[1] == b'\\') | ((pair[0] == b'/') & matches!(pair[1], b'/' | b'.'));
-    text.starts_with('/')
-        && text.ends_with(|c: char| c.is_ascii_alphanumeric())
-        && !text.as_bytes().windows(2).fold(false, |any, pair| any | is_odd(pair))
+    let mut previous = 0;
+    let is_clear = |byte| {
+        let starts_name = std::mem::replace(&mut previous, byte) == b'/';
+        byte != b'\\' && !(starts_name && matches!(byte, b'/' | b'.'))
+    };
+    matches!(text.as_bytes(), [b'/', .., last] if last.is_ascii_alphanumeric())
+        && text.bytes().all(is_clear)
 }
 
 fn spellings<'p>(paths: impl IntoIterator<Item = &'p Path>) -> Vec<PathBuf> {

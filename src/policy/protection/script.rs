@@ -6,10 +6,10 @@ use super::usage::{FILE_COPIERS, Use, uses};
 use super::{PROGRAM, SelfProtection};
 use crate::base::files::read_limited;
 use crate::base::text::prefix;
-use crate::policy::checks::commands::command_texts;
 use crate::policy::checks::phrase::Phrase;
+use crate::policy::command_text::each_command_text;
 use crate::policy::keys::Member;
-use crate::policy::location;
+use crate::policy::location::{self, MAX_PATH_BYTES};
 use crate::syntax::shell::{self, Command, program_name};
 
 /// Besides our own names. `rm` and `mv` can reach us through a folder above.
@@ -41,6 +41,12 @@ fn operator_command(words: &[String]) -> Option<&'static str> {
     OPERATOR_COMMANDS.split(' ').find(is_run).filter(|_| !asks_for_help)
 }
 
+fn unquote(text: &str) -> String {
+    let mut unquoted = text.replace("\\\n", "");
+    unquoted.retain(|c| !matches!(c, '\'' | '"' | '\\'));
+    unquoted
+}
+
 fn for_the_user(name: &str) -> String {
     format!("`{PROGRAM} {name}` is for the user, and no tool may run it. Ask the user to run it.")
 }
@@ -48,14 +54,14 @@ fn for_the_user(name: &str) -> String {
 impl SelfProtection {
     pub(super) fn check_commands(&self, member: Member<'_, '_>) -> Result<(), String> {
         let cwd = member.parent.get_str("cwd").filter(|cwd| cwd.len() <= MAX_ENTERED_BYTES);
-        command_texts(member)?.iter().try_for_each(|text| {
+        each_command_text(member, &mut |text| {
             let entered = PathBuf::from(cwd.as_deref().unwrap_or_default());
             self.check_script(text, Script { entered, has_left_start: true, has_own_home: false })
         })
     }
 
     fn check_script(&self, text: &str, mut script: Script) -> Result<(), String> {
-        let unquoted = text.replace("\\\n", "").replace(['\'', '"', '\\'], "");
+        let unquoted = unquote(text);
         // However a command reaches us, it has to name what it approves.
         let pending = || self.approvals.pending_ids().unwrap_or_default();
         if unquoted.contains("apr_") && pending().iter().any(|id| unquoted.contains(id)) {
@@ -64,6 +70,7 @@ impl SelfProtection {
         if !text.contains("$'") && !self.telltales.iter().any(|name| unquoted.contains(name)) {
             return Ok(());
         }
+        drop(unquoted);
         let mut outcome = Ok(());
         let reading = shell::each_pipeline(text, &mut |pipeline| {
             if outcome.is_ok() {
@@ -74,6 +81,7 @@ impl SelfProtection {
         });
         // The text may be no shell at all, so a fault alone is no reason to deny it.
         if reading.is_err() && outcome.is_ok() {
+            let unquoted = unquote(text);
             let words = unquoted.split(|c: char| c.is_whitespace() || ";&|()`".contains(c));
             let words = words.filter(|word| !word.is_empty());
             return words.clone().zip(words.skip(1)).try_for_each(|(first, second)| {
@@ -104,12 +112,9 @@ impl SelfProtection {
             && target.len() <= MAX_ENTERED_BYTES
         {
             // `cp a/b c` may mean `cp a/b c/b`.
-            for source in sources {
-                self.check_word(
-                    &format!("{target}/{}", program_name(source)),
-                    script,
-                    Use::Change,
-                )?;
+            let is_guarded = |name: &&str| self.telltales.iter().any(|own| name.contains(own));
+            for name in sources.iter().map(|source| program_name(source)).filter(is_guarded) {
+                self.check_word(&format!("{target}/{name}"), script, Use::Change)?;
             }
         }
         command.reads.iter().try_for_each(|word| self.check_word(word, script, Use::Read))?;
@@ -164,6 +169,9 @@ impl SelfProtection {
     }
 
     fn check_word(&self, word: &str, script: &Script, usage: Use) -> Result<(), String> {
+        if word.len() > MAX_PATH_BYTES {
+            return Ok(());
+        }
         let word = self.spell_out(word, script);
         if word.is_empty() {
             return Ok(());

@@ -3,9 +3,10 @@
 
 use std::collections::HashMap;
 
-use super::equality::number;
+use super::assertion::number;
 use super::explain::{Fault, MAX_VIOLATIONS};
-use super::rule::{self, Node, NodeId, PatternId, Rule};
+use super::number::is_plain;
+use super::rule::{self, Node, NodeId, PatternId, Rule, Types};
 use super::{Schema, Verdict, Violation};
 use crate::json::{Json, Kind};
 use crate::syntax::regex::Truth::{self, Maybe, No, Yes};
@@ -13,10 +14,11 @@ use crate::syntax::regex::{Budget, Exhausted};
 
 /// The work that an instance may cost. A step is about one rule applied to one value.
 const BASE_STEPS: usize = 10_000_000;
-const STEPS_PER_BYTE: usize = 16;
-/// The first bytes earn more, as a short string can need many states of a pattern.
-const FIRST_BYTES: usize = 256 * 1024;
-const MORE_STEPS_PER_FIRST_BYTE: usize = 48;
+/// Up to each size, a byte earns so many steps more. A short string can need many states of a
+/// pattern, and a long check holds up its session.
+const STEPS_PER_BYTE: [(usize, usize); 3] = [(256 << 10, 48), (4 << 20, 8), (usize::MAX, 8)];
+/// Up to this many properties, comparing each name is quicker than a search.
+const FEW_NAMES: usize = 16;
 /// Subschemas being applied inside one another. It keeps the recursion inside a 2 MB stack.
 const MAX_NESTING: usize = 520;
 /// Results of references that took this many steps are kept, up to so many. Without that,
@@ -42,9 +44,12 @@ pub struct Checker<'a> {
 }
 
 pub fn validate(schema: &Schema, root: Json<'_>) -> Verdict {
-    let bytes = root.raw().len();
-    let base = BASE_STEPS + bytes.min(FIRST_BYTES) * MORE_STEPS_PER_FIRST_BYTE;
-    let steps = bytes.saturating_mul(STEPS_PER_BYTE).saturating_add(base);
+    if plainly_fits(&schema.nodes, root) {
+        return Verdict::Valid;
+    }
+    let earned =
+        STEPS_PER_BYTE.map(|(size, steps)| root.raw().len().min(size).saturating_mul(steps));
+    let steps = earned.into_iter().fold(BASE_STEPS, usize::saturating_add);
     let mut checker = Checker {
         schema,
         root,
@@ -64,7 +69,8 @@ pub fn validate(schema: &Schema, root: Json<'_>) -> Verdict {
             None => "`nullable` is not JSON Schema, and only some servers honour it".into(),
         }),
         Ok(No) => {
-            (checker.budget, checker.wanted) = (Budget(checker.budget.0.max(base)), MAX_VIOLATIONS);
+            (checker.budget, checker.wanted) =
+                (Budget(checker.budget.0.max(BASE_STEPS)), MAX_VIOLATIONS);
             let _ = checker.check(0, root, &mut None);
             if checker.violations.is_empty() {
                 let expected = "arguments that fit the schema".into();
@@ -72,6 +78,44 @@ pub fn validate(schema: &Schema, root: Json<'_>) -> Verdict {
             }
             Verdict::Invalid(checker.violations)
         }
+    }
+}
+
+/// A short cut for most tools, which take a few values that only need the right type.
+fn plainly_fits(nodes: &[Node], object: Json<'_>) -> bool {
+    let (required, members) = match &nodes[0].rules[..] {
+        [Rule::Members(members)] => (&[][..], members),
+        [Rule::Required { names, if_present: None }, Rule::Members(members)] => {
+            (&names[..], members)
+        }
+        _ => return false,
+    };
+    let mut missing = required.len();
+    let mut fits = |name: &str, value| {
+        missing -= usize::from(required.iter().any(|own| own == name));
+        let named = members.named.iter().find(|(own, _)| own == name);
+        named.is_some_and(|&(_, id)| {
+            nodes[id].rules.is_empty() && nodes[id].types & type_of(value) != 0
+        })
+    };
+    object.kind() == Kind::Object
+        && nodes[0].types & rule::OBJECT != 0
+        && members.patterned.is_empty()
+        && members.named.len().max(required.len()) <= FEW_NAMES
+        && object.members().all(|(name, value)| fits(&name, value))
+        && missing == 0
+}
+
+/// A number that is not in plain digits may yet be an integer.
+fn type_of(value: Json<'_>) -> Types {
+    match value.kind() {
+        Kind::Number if is_plain(value.raw()) => rule::INTEGER,
+        Kind::Number => rule::FRACTION,
+        Kind::Null => rule::NULL,
+        Kind::Bool => rule::BOOLEAN,
+        Kind::String => rule::STRING,
+        Kind::Array => rule::ARRAY,
+        Kind::Object => rule::OBJECT,
     }
 }
 
@@ -127,18 +171,11 @@ impl<'a> Checker<'a> {
 
     #[inline]
     pub fn has_type(&mut self, node: &Node, value: Json<'a>) -> Result<bool, Exhausted> {
-        let own = match value.kind() {
-            Kind::Number if node.types & rule::NUMBER == rule::INTEGER => {
-                return Ok(number(value, &mut self.budget)?.is_integer());
-            }
-            Kind::Number => rule::NUMBER,
-            Kind::Null => rule::NULL,
-            Kind::Bool => rule::BOOLEAN,
-            Kind::String => rule::STRING,
-            Kind::Array => rule::ARRAY,
-            Kind::Object => rule::OBJECT,
-        };
-        Ok(node.types & own != 0)
+        let own = type_of(value);
+        Ok(node.types & own != 0
+            || (own == rule::FRACTION
+                && node.types & rule::INTEGER != 0
+                && number(value, &mut self.budget)?.is_integer()))
     }
 
     fn check_rules(&mut self, node: &'a Node, value: Json<'a>, outer: &mut Evaluated) -> Outcome {

@@ -2,6 +2,7 @@
 
 use super::{Checker, Evaluated, Outcome, Tally, mark};
 use crate::json::{Json, Kind};
+use crate::schema::assertion::text;
 use crate::schema::explain::Fault;
 use crate::schema::rule::{Members, NodeId, Rule};
 use crate::syntax::regex::Truth::{self, No, Yes};
@@ -14,8 +15,9 @@ impl<'a> Checker<'a> {
         evaluated: &mut Evaluated,
     ) -> Outcome {
         let mut all = Yes;
-        for (position, (name, value)) in object.members().enumerate() {
-            self.budget.spend(1 + name.len() / 16)?;
+        for (position, (name, value)) in object.entries().enumerate() {
+            self.budget.spend(1)?;
+            let name = text(name, &mut self.budget)?;
             let named = rule.named.binary_search_by(|(own, _)| own.as_str().cmp(&name)).ok();
             let mut covered = Truth::from(named.is_some());
             if let Some(found) = named {

@@ -6,7 +6,7 @@ use super::{Compiler, Result, malformed};
 use crate::base::Sort;
 use crate::json::{Json, Kind};
 use crate::schema::equality::Values;
-use crate::schema::explain::shown;
+use crate::schema::explain::{MAX_QUOTED_BYTES, shown};
 use crate::schema::index::Draft;
 use crate::schema::rule::{ANY, Members, Rule, TYPE_NAMES, Types};
 
@@ -23,14 +23,13 @@ impl<'a> Compiler<'a> {
 
     pub fn value_rules(&mut self) -> Result<()> {
         if let Some(value) = self.schema.get("const") {
-            let values = Values::new(&[value], &mut self.budget)?;
+            let values = Values::new(&mut [value].into_iter(), &mut self.budget)?;
             self.rules.push(Rule::Among(values, shown(value.raw())));
         }
         if let Some(list) = self.get_a(Kind::Array, "enum")? {
-            let items: Vec<_> = list.items().collect();
-            let spelt = items.iter().map(|item| item.raw()).collect::<Vec<_>>().join(", ");
-            let values = Values::new(&items, &mut self.budget)?;
-            self.rules.push(Rule::Among(values, format!("one of [{}]", shown(&spelt))));
+            let values = Values::new(&mut list.items(), &mut self.budget)?;
+            let spelt: Vec<_> = list.items().take(MAX_QUOTED_BYTES).map(Json::raw).collect();
+            self.rules.push(Rule::Among(values, format!("one of [{}]", shown(&spelt.join(", ")))));
         }
         for (inclusive, exclusive, wrong) in [
             ("minimum", "exclusiveMinimum", Ordering::Less),
@@ -60,7 +59,7 @@ impl<'a> Compiler<'a> {
             }));
         }
         if let Some(source) = self.get_a(Kind::String, "pattern")?.and_then(Json::as_str) {
-            let pattern = self.keep(&source).and_then(|source| self.pattern(source))?;
+            let pattern = self.pattern(&source)?;
             self.rules.push(Rule::Pattern(pattern));
         }
         Ok(())
@@ -82,11 +81,11 @@ impl<'a> Compiler<'a> {
         let other = self.subschema("additionalProperties")?;
         let mut members = Members { named: Vec::new(), patterned: Vec::new(), other };
         for (name, schema) in self.members("properties")? {
-            members.named.push((name, self.node(schema)?));
+            members.named.push((self.keep(&name)?, self.node(schema)?));
         }
         members.named.order();
         for (source, schema) in self.members("patternProperties")? {
-            members.patterned.push((self.pattern(source)?, self.node(schema)?));
+            members.patterned.push((self.pattern(&source)?, self.node(schema)?));
         }
         if other.is_some() || members.named.len() + members.patterned.len() > 0 {
             self.rules.push(Rule::Members(members));
@@ -95,6 +94,7 @@ impl<'a> Compiler<'a> {
         self.rules.extend(names.map(Rule::Names));
         for keyword in ["dependencies", "dependentRequired", "dependentSchemas"] {
             for (name, value) in self.members(keyword)? {
+                let name = self.keep(&name)?;
                 if value.kind() == Kind::Array {
                     self.require(value, Some(name))?;
                 } else {

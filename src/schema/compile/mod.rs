@@ -2,7 +2,8 @@
 
 mod keywords;
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
 
 use super::Schema;
 use super::explain::shown;
@@ -14,7 +15,7 @@ use crate::json::{Json, Kind};
 use crate::syntax::regex::{Budget, Exhausted, Regex};
 
 const MAX_SCHEMA_BYTES: usize = 4 * 1024 * 1024;
-const MAX_NODES: usize = 100_000;
+const MAX_NODES: usize = 25_000;
 const MAX_DYNAMIC_SCOPES: usize = 64;
 const MAX_NUMBER_BYTES: usize = 400;
 /// For patterns' instructions, and the keywords, names and values that are read.
@@ -34,7 +35,7 @@ pub fn compile(root: Json<'_>) -> Result<Schema> {
     }
     let mut compiler = Compiler {
         index: Index::new(root)?,
-        queue: vec![(root, 0)],
+        queue: VecDeque::from([(root, 0)]),
         ids: HashMap::from([((root.span().start, 0), 0)]),
         scopes: vec![Vec::new()],
         patterns: Vec::new(),
@@ -46,18 +47,18 @@ pub fn compile(root: Json<'_>) -> Result<Schema> {
         rules: Vec::new(),
     };
     let mut nodes = Vec::new();
-    while let Some(&(schema, scope)) = compiler.queue.get(nodes.len()) {
+    while let Some((schema, scope)) = compiler.queue.pop_front() {
         nodes.push(compiler.build(schema, scope)?);
     }
     survey(&mut nodes)?;
-    Ok(Schema { nodes, patterns: compiler.patterns })
+    Ok(Schema { nodes, patterns: compiler.patterns, pattern_steps: 0.into() })
 }
 
 struct Compiler<'a> {
     index: Index<'a>,
     /// A subschema becomes one node for each dynamic scope that it is reached in, so that
     /// `$dynamicRef` is settled here and validation knows plain references only.
-    queue: Vec<(Json<'a>, usize)>,
+    queue: VecDeque<(Json<'a>, usize)>,
     ids: HashMap<(usize, usize), NodeId>,
     /// Each scope is the outermost dynamic anchor of every name.
     scopes: Vec<Vec<(String, Json<'a>)>>,
@@ -160,9 +161,11 @@ impl<'a> Compiler<'a> {
         count.ok_or_else(|| malformed(keyword))
     }
 
-    fn members(&mut self, keyword: &str) -> Result<Vec<(String, Json<'a>)>> {
-        let members = self.get_a(Kind::Object, keyword)?.unwrap_or(Json::EMPTY_OBJECT).members();
-        members.map(|(name, value)| Ok((self.keep(&name)?, value))).collect()
+    fn members(
+        &self,
+        keyword: &str,
+    ) -> Result<impl Iterator<Item = (Cow<'a, str>, Json<'a>)> + use<'a>> {
+        Ok(self.get_a(Kind::Object, keyword)?.unwrap_or(Json::EMPTY_OBJECT).members())
     }
 
     fn keep(&mut self, text: &str) -> Result<String> {
@@ -172,11 +175,12 @@ impl<'a> Compiler<'a> {
 
     fn node(&mut self, schema: Json<'a>) -> Result<NodeId> {
         self.budget.spend(1)?;
-        let id = *self.ids.entry((schema.span().start, self.scope)).or_insert(self.queue.len());
+        let next = self.ids.len();
+        let id = *self.ids.entry((schema.span().start, self.scope)).or_insert(next);
         if id == MAX_NODES {
             return Err(format!("it has more than {MAX_NODES} subschemas"));
         }
-        self.queue.extend((id == self.queue.len()).then_some((schema, self.scope)));
+        self.queue.extend((id == next).then_some((schema, self.scope)));
         Ok(id)
     }
 
@@ -189,13 +193,15 @@ impl<'a> Compiler<'a> {
         list.map(|list| list.items().map(|schema| self.node(schema)).collect()).transpose()
     }
 
-    fn pattern(&mut self, source: String) -> Result<PatternId> {
-        let id = *self.pattern_ids.entry(source.clone()).or_insert(self.patterns.len());
+    fn pattern(&mut self, source: &str) -> Result<PatternId> {
+        let key = self.keep(source)?;
+        let id = *self.pattern_ids.entry(key).or_insert(self.patterns.len());
         if id == self.patterns.len() {
-            let source_shown = shown(&source);
-            let regex = Regex::new(&source)
+            let source_shown = shown(source);
+            let regex = Regex::new(source)
                 .map_err(|cause| format!("a pattern cannot be used, as {cause}: {source_shown}"))?;
-            self.budget.spend(regex.size() + source.len())?;
+            // In proportion to the memory that they take.
+            self.budget.spend(4 * regex.size() + 24 * source.len() + 256)?;
             self.patterns.push((regex, source_shown));
         }
         Ok(id)

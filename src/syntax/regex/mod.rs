@@ -14,12 +14,15 @@ mod scan;
 use std::ops::Not;
 use std::sync::Mutex;
 
+use crate::base::lock;
 use class::Class;
 use program::Program;
-use scan::{Cache, Scan};
+use scan::{Cache, Marks, Scan};
 
 /// A counted repetition takes up to two instructions for each count.
-pub const MAX_INSTRUCTIONS: usize = 250_000;
+const MAX_INSTRUCTIONS: usize = 250_000;
+/// The marks of look-arounds may take as much memory as the text, and this much more.
+const MAX_SPARE_MARK_BYTES: usize = 2 << 20;
 
 /// Ordered so that `min` is "and" and `max` is "or".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,20 +80,30 @@ impl Regex {
         Ok(Self { classes: parsed.classes, programs, size: MAX_INSTRUCTIONS - room.0 })
     }
 
-    /// How much of [`MAX_INSTRUCTIONS`] the pattern took.
+    /// The number of its instructions.
     pub fn size(&self) -> usize {
         self.size
     }
 
+    /// Frees what earlier matches have left to speed up later ones.
+    pub fn forget(&self) {
+        self.programs.iter().for_each(|(_, cache)| *lock(cache) = Cache::default());
+    }
+
     /// Whether the pattern matches anywhere in the text.
     pub fn is_match(&self, text: &str, budget: &mut Budget) -> Result<Truth, Exhausted> {
-        let mut looks = Vec::new();
+        let (mut looks, mut held_bytes) = (Vec::new(), 0);
         for (program, cache) in &self.programs {
-            let cache = &mut crate::base::lock(cache);
+            budget.spend(4)?;
+            let cache = &mut lock(cache);
             let scan = Scan { program, classes: &self.classes, cache, looks: &looks, text, budget };
             let marks = scan.run()?;
             if looks.len() + 1 == self.programs.len() {
                 return Ok(marks.get(0));
+            }
+            held_bytes += if matches!(marks, Marks::Each(_)) { text.len() / 4 } else { 0 };
+            if held_bytes > text.len() + MAX_SPARE_MARK_BYTES {
+                return Err(Exhausted);
             }
             looks.push(marks);
         }

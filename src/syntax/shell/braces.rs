@@ -1,17 +1,14 @@
 //! The words that bash makes of `a{b,c}` and `{a..c}`.
 
-use super::{Fault, MAX_BRACE_BYTES, TOO_WIDE};
+use super::lexer::Room;
+use super::{Fault, MAX_BRACE_BYTES, TOO_MANY, TOO_WIDE};
 
 /// A word, and for each of its bytes whether it stood outside quotes and expansions.
 type Marked = Vec<(u8, bool)>;
 
 /// `bare` has the places of the word's unquoted braces and commas.
-pub(super) fn expand(
-    text: &str,
-    bare: &[usize],
-    bytes_left: &mut usize,
-) -> Result<Vec<String>, Fault> {
-    if bare.len() > MAX_BRACE_BYTES {
+pub(super) fn expand(text: &str, bare: &[usize], room: &mut Room) -> Result<Vec<String>, Fault> {
+    if text.len() > MAX_BRACE_BYTES {
         return Err(TOO_WIDE);
     }
     let marked = text.bytes().enumerate().map(|(at, byte)| (byte, bare.binary_search(&at).is_ok()));
@@ -22,9 +19,10 @@ pub(super) fn expand(
             words.extend((!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned()));
             continue;
         };
+        room.words = room.words.checked_sub(choices.len()).ok_or(TOO_MANY)?;
         for choice in choices.iter().rev() {
             let next = [&word[..start], choice, &word[end + 1..]].concat();
-            *bytes_left = bytes_left.checked_sub(next.len() + 1).ok_or(TOO_WIDE)?;
+            room.brace_bytes = room.brace_bytes.checked_sub(next.len() + 1).ok_or(TOO_WIDE)?;
             waiting.push(next);
         }
     }

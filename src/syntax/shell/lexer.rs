@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::words::Word;
-use super::{Command, Fault, MAX_COMMANDS, MAX_NESTING, TOO_DEEP, TOO_MANY, braces, is_assignment};
+use super::{Command, Fault, MAX_NESTING, TOO_DEEP, TOO_MANY, braces, is_assignment};
 
 /// Reserved words after which a command starts, or that end a compound command.
 const KEYWORDS: &[&str] =
@@ -16,14 +16,21 @@ pub(super) struct Lexer<'t> {
     pub at: usize,
     pub is_bash: bool,
     pub met_bash_syntax: bool,
-    /// How much more brace expansion may produce.
-    pub brace_bytes: usize,
+    pub room: Room,
     depth: usize,
-    commands: Vec<Command>,
+    pub commands: Vec<Command>,
     /// Commands inside substitutions, kept apart so that they do not split a pipeline.
-    substituted: Vec<Command>,
+    pub substituted: Vec<Command>,
     here_documents: Vec<HereDocument>,
     after_pipe: bool,
+}
+
+/// What is left of the limits, for a statement with all its substitutions.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Room {
+    pub commands: usize,
+    pub words: usize,
+    pub brace_bytes: usize,
 }
 
 /// Where a list of commands ends.
@@ -49,7 +56,7 @@ impl<'t> Lexer<'t> {
             at: 0,
             is_bash,
             met_bash_syntax: false,
-            brace_bytes: 0,
+            room: Room::default(),
             depth,
             commands: Vec::new(),
             substituted: Vec::new(),
@@ -58,21 +65,18 @@ impl<'t> Lexer<'t> {
         }
     }
 
-    pub fn take_commands(&mut self) -> Vec<Command> {
-        self.commands.append(&mut self.substituted);
-        take(&mut self.commands)
-    }
-
     pub fn rest(&self) -> &'t str {
         self.text.get(self.at..).unwrap_or_default()
     }
 
     /// The next byte, after any line continuations.
     pub fn peek(&mut self) -> Option<u8> {
-        while self.rest().starts_with("\\\n") {
-            self.at += 2;
+        loop {
+            match self.text.as_bytes().get(self.at..)? {
+                [b'\\', b'\n', ..] => self.at += 2,
+                rest => return rest.first().copied(),
+            }
         }
-        self.text.as_bytes().get(self.at).copied()
     }
 
     pub fn eat(&mut self, byte: u8) -> bool {
@@ -108,12 +112,12 @@ impl<'t> Lexer<'t> {
         read: &mut dyn FnMut(&mut Lexer<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let mut inner = Lexer::new(text, self.is_bash, self.depth);
-        inner.brace_bytes = self.brace_bytes;
+        inner.room = self.room;
         let outcome = inner.deeper(read);
-        self.brace_bytes = inner.brace_bytes;
+        self.room = inner.room;
         self.met_bash_syntax |= inner.met_bash_syntax;
-        self.substituted.extend(inner.take_commands());
-        if self.substituted.len() > MAX_COMMANDS { Err(TOO_MANY) } else { outcome }
+        self.substituted.extend(inner.commands.into_iter().chain(inner.substituted));
+        outcome
     }
 
     /// The commands after `$(` or `<(`, up to the closing parenthesis.
@@ -134,11 +138,12 @@ impl<'t> Lexer<'t> {
         // Inside `case`, a `)` ends a pattern.
         let mut open_cases = 0_usize;
         while let Some(byte) = self.peek() {
-            let opens_word = self.opens_process_substitution();
             match byte {
                 b' ' | b'\t' => self.at += 1,
                 b'#' => self.at += self.rest().find('\n').unwrap_or(self.rest().len()),
-                b'<' | b'>' if !opens_word => self.redirection(&mut command)?,
+                b'<' | b'>' if !self.opens_process_substitution() => {
+                    self.redirection(&mut command)?
+                }
                 b'\n' | b';' | b'&' | b'|' | b'(' | b')' => {
                     self.at += 1;
                     if byte == b'&' && self.is_bash && self.peek() == Some(b'>') {
@@ -147,7 +152,7 @@ impl<'t> Lexer<'t> {
                     }
                     // Words before a parenthesis define a function or an array.
                     command.is_dynamic |= byte == b'(' && !command.words.is_empty();
-                    self.finish(&mut command);
+                    self.finish(&mut command)?;
                     match byte {
                         b'\n' => self.read_here_documents()?,
                         b'&' => drop(self.eat(b'&')),
@@ -167,16 +172,14 @@ impl<'t> Lexer<'t> {
                         || self.after_pipe
                         || open_cases > 0
                         || !self.here_documents.is_empty();
-                    if self.commands.len() > MAX_COMMANDS {
-                        return Err(TOO_MANY);
-                    } else if end == End::Statement && !is_open {
+                    if end == End::Statement && !is_open {
                         return Ok(());
                     }
                 }
                 _ => self.add_word(&mut command, &mut open_cases)?,
             }
         }
-        self.finish(&mut command);
+        self.finish(&mut command)?;
         if in_parentheses { Err("a `(` is not closed") } else { Ok(()) }
     }
 
@@ -200,11 +203,13 @@ impl<'t> Lexer<'t> {
             && command.words.len() <= 2
             && command.words.first().is_some_and(|first| opens_body.contains(&&**first))
         {
-            self.finish(command);
+            self.finish(command)?;
         }
         if !command.words.is_empty() {
             return self.push_expanded(command, word);
-        } else if is_assignment(&self.text[start..self.at].replace("\\\n", "")) {
+        } else if is_assignment(&word.text)
+            && is_assignment(&self.text[start..self.at].replace("\\\n", ""))
+        {
             command.assignments.push(word.text);
         } else if is_bare && command.assignments.is_empty() && KEYWORDS.contains(&&*word.text) {
             *open_cases = open_cases.saturating_sub(usize::from(word.text == "esac"));
@@ -218,7 +223,7 @@ impl<'t> Lexer<'t> {
 
     fn push_expanded(&mut self, command: &mut Command, word: Word) -> Result<(), Fault> {
         if self.is_bash && word.braces.len() > 1 {
-            let words = braces::expand(&word.text, &word.braces, &mut self.brace_bytes)?;
+            let words = braces::expand(&word.text, &word.braces, &mut self.room)?;
             self.met_bash_syntax |= words.first() != Some(&word.text);
             command.words.extend(words);
         } else {
@@ -227,7 +232,7 @@ impl<'t> Lexer<'t> {
         Ok(())
     }
 
-    fn finish(&mut self, command: &mut Command) {
+    fn finish(&mut self, command: &mut Command) -> Result<(), Fault> {
         let Command { assignments, words, reads, writes, is_dynamic, .. } = &*command;
         let has_document =
             self.here_documents.last().map(|last| last.owner) == Some(self.commands.len());
@@ -235,9 +240,11 @@ impl<'t> Lexer<'t> {
             || has_document
             || [assignments, words, reads, writes].iter().any(|part| !part.is_empty())
         {
+            self.room.commands = self.room.commands.checked_sub(1).ok_or(TOO_MANY)?;
             command.is_piped = take(&mut self.after_pipe);
             self.commands.push(take(command));
         }
+        Ok(())
     }
 
     fn redirection(&mut self, command: &mut Command) -> Result<(), Fault> {
@@ -259,7 +266,7 @@ impl<'t> Lexer<'t> {
         command.is_dynamic |= target.is_dynamic;
         let is_descriptor = target.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
         if is_here_string {
-            command.input.extend([&target.text, "\n"]);
+            command.input.push(target.text + "\n");
         } else if is_here && target.is_dynamic {
             return Err(UNCLEAR_END);
         } else if is_here {
@@ -289,7 +296,7 @@ impl<'t> Lexer<'t> {
             }
             if let Some(owner) = self.commands.get_mut(document.owner) {
                 owner.is_dynamic |= input.is_dynamic;
-                owner.input.push_str(&input.text);
+                owner.input.push(input.text);
             }
         }
         Ok(())

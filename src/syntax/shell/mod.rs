@@ -8,16 +8,17 @@ mod lexer;
 mod words;
 mod wrappers;
 
-use std::collections::BTreeSet;
-
-use self::lexer::{End, Lexer};
+use self::lexer::{End, Lexer, Room};
 use crate::base::text::shell_quote;
 
-pub const MAX_TEXT_BYTES: usize = 4 << 20;
+const MAX_TEXT_BYTES: usize = 4 << 20;
 /// For substitutions and subshells, for scripts within scripts, and for chains of wrappers.
-pub const MAX_NESTING: usize = 16;
+const MAX_NESTING: usize = 16;
 /// Held at once: those of one statement, with its pipeline, subshells and substitutions.
 const MAX_COMMANDS: usize = 10_000;
+const MAX_WORDS: usize = 50_000;
+/// All the scripts that one text hands to other shells, each of which is read again.
+const MAX_SCRIPT_BYTES: usize = 2 << 20;
 /// What brace expansion may produce in one text, its steps included.
 const MAX_BRACE_BYTES: usize = 256 << 10;
 
@@ -25,7 +26,8 @@ const MAX_BRACE_BYTES: usize = 256 << 10;
 pub type Fault = &'static str;
 const TOO_DEEP: Fault = "it nests more than 16 levels deep";
 const TOO_WIDE: Fault = "its braces expand to more than 256 KiB";
-const TOO_MANY: Fault = "one pipeline or group holds more than 10,000 commands";
+const TOO_MANY: Fault = "one pipeline or group holds more than 10,000 commands or 50,000 words";
+const TOO_LONG: Fault = "the scripts that it hands to other shells are too long";
 
 #[derive(Debug, Default)]
 pub struct Command {
@@ -42,7 +44,7 @@ pub struct Command {
     /// It is a shell that reads its script from its input.
     pub runs_input: bool,
     /// The text of its here-documents and here-strings.
-    input: String,
+    input: Vec<String>,
     /// Where in `words` a program starts that a wrapper such as `sudo` runs.
     wrapped: Vec<usize>,
 }
@@ -83,53 +85,59 @@ pub fn each_pipeline(text: &str, visit: &mut dyn FnMut(&[Command])) -> Result<()
     } else if text.contains('\0') {
         return Err("it holds a NUL character");
     }
-    // Bounds the total work, since a script within a script is read again.
-    let mut bytes_left = MAX_NESTING * text.len() + MAX_BRACE_BYTES;
-    read(text, 0, &mut bytes_left, &mut { MAX_BRACE_BYTES }, visit)
+    let script_bytes = MAX_SCRIPT_BYTES.min(MAX_NESTING * text.len() + MAX_BRACE_BYTES);
+    let mut reader = Reader { script_bytes, brace_bytes: MAX_BRACE_BYTES, outcome: Ok(()), visit };
+    reader.read(text, 0);
+    reader.outcome
 }
 
-fn read(
-    text: &str,
-    depth: usize,
-    bytes_left: &mut usize,
-    brace_bytes: &mut usize,
-    visit: &mut dyn FnMut(&[Command]),
-) -> Result<(), Fault> {
-    *bytes_left =
-        bytes_left.checked_sub(text.len()).filter(|_| depth < MAX_NESTING).ok_or(TOO_DEEP)?;
-    let mut inner_scripts = BTreeSet::new();
-    let mut bash = Lexer::new(text, true, 0);
-    bash.brace_bytes = *brace_bytes;
-    let mut outcome = read_as(&mut bash, &mut inner_scripts, visit);
-    *brace_bytes = bash.brace_bytes;
-    if bash.met_bash_syntax {
+struct Reader<'v> {
+    /// What is left of the limits.
+    script_bytes: usize,
+    brace_bytes: usize,
+    /// The first fault. It ends only the script that has it.
+    outcome: Result<(), Fault>,
+    visit: &'v mut dyn FnMut(&[Command]),
+}
+
+impl Reader<'_> {
+    fn read(&mut self, text: &str, depth: usize) {
+        let mut bash = Lexer::new(text, true, 0);
+        let outcome = self.read_as(&mut bash, depth);
+        self.outcome = self.outcome.and(outcome);
         // A POSIX shell stops at a syntax error, but not at a limit of ours.
-        let posix = read_as(&mut Lexer::new(text, false, 0), &mut inner_scripts, visit);
-        if matches!(posix, Err(TOO_DEEP | TOO_MANY)) {
-            outcome = posix;
+        if bash.met_bash_syntax
+            && let limit @ Err(TOO_DEEP | TOO_MANY | TOO_LONG | TOO_WIDE) =
+                self.read_as(&mut Lexer::new(text, false, 0), depth)
+        {
+            self.outcome = limit;
         }
     }
-    inner_scripts.iter().fold(outcome, |outcome, inner| {
-        outcome.and(read(inner, depth + 1, bytes_left, brace_bytes, visit))
-    })
-}
 
-fn read_as(
-    lexer: &mut Lexer<'_>,
-    inner_scripts: &mut BTreeSet<String>,
-    visit: &mut dyn FnMut(&[Command]),
-) -> Result<(), Fault> {
-    while lexer.peek().is_some() {
-        let mut outcome = lexer.list(End::Statement);
-        let mut commands = lexer.take_commands();
-        let mut previous: Option<&Command> = None;
-        for command in &mut commands {
-            let source = previous.filter(|_| command.is_piped);
-            outcome = wrappers::unwrap(command, source, inner_scripts).and(outcome);
-            previous = Some(command);
+    fn read_as(&mut self, lexer: &mut Lexer<'_>, depth: usize) -> Result<(), Fault> {
+        if depth == MAX_NESTING {
+            return Err(TOO_DEEP);
         }
-        commands.chunk_by(|_, next| next.is_piped).for_each(&mut *visit);
-        outcome?;
+        while lexer.peek().is_some() {
+            lexer.room =
+                Room { commands: MAX_COMMANDS, words: MAX_WORDS, brace_bytes: self.brace_bytes };
+            let mut outcome = lexer.list(End::Statement);
+            self.brace_bytes = lexer.room.brace_bytes;
+            let (mut scripts, mut previous) = (Vec::new(), None);
+            lexer.commands.append(&mut lexer.substituted);
+            for command in &mut lexer.commands {
+                let source = previous.filter(|_| command.is_piped);
+                outcome = wrappers::unwrap(command, source, &mut scripts).and(outcome);
+                previous = Some(command);
+            }
+            lexer.commands.chunk_by(|_, next| next.is_piped).for_each(&mut *self.visit);
+            lexer.commands.clear();
+            for script in scripts {
+                self.script_bytes = self.script_bytes.checked_sub(script.len()).ok_or(TOO_LONG)?;
+                self.read(&script, depth + 1);
+            }
+            outcome?;
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Quoting and expansions: what makes up one word.
 
-use super::Fault;
 use super::lexer::{End, Lexer};
+use super::{Fault, MAX_BRACE_BYTES, TOO_MANY, TOO_WIDE};
 
 /// How far to look for the `))` that tells arithmetic from two nested subshells.
 const MAX_ARITHMETIC_BYTES: usize = 1024;
@@ -21,6 +21,7 @@ pub(super) struct Word {
 
 impl Lexer<'_> {
     pub(super) fn word(&mut self) -> Result<Word, Fault> {
+        self.room.words = self.room.words.checked_sub(1).ok_or(TOO_MANY)?;
         let mut word = Word::default();
         while let Some(byte) = self.peek() {
             match byte {
@@ -38,11 +39,22 @@ impl Lexer<'_> {
                     if byte == b'{' || (matches!(byte, b',' | b'}') && !word.braces.is_empty()) {
                         word.braces.push(word.text.len());
                     }
-                    word.text.extend(self.next_char());
+                    if word.braces.len() > MAX_BRACE_BYTES {
+                        return Err(TOO_WIDE);
+                    }
+                    word.text.push_str(self.run(|byte| matches!(byte, b'-'..=b'9' | b'a'..=b'z')));
                 }
             }
         }
         Ok(word)
+    }
+
+    /// The next character, and the bytes after it for as long as they are `plain`.
+    fn run(&mut self, plain: fn(u8) -> bool) -> &str {
+        let start = self.at;
+        self.next_char();
+        self.at += self.rest().bytes().take_while(|&byte| plain(byte)).count();
+        &self.text[start..self.at]
     }
 
     pub(super) fn opens_process_substitution(&self) -> bool {
@@ -82,7 +94,9 @@ impl Lexer<'_> {
                 None => return Err(OPEN_QUOTE),
                 Some(b'$' | b'`') => self.expansion(word, true)?,
                 Some(b'\\') => self.escape(&mut word.text, closer.is_some()),
-                Some(_) => word.text.extend(self.next_char()),
+                Some(_) => {
+                    word.text.push_str(self.run(|byte| !matches!(byte, b'$' | b'`' | b'\\' | b'"')))
+                }
             }
         }
     }

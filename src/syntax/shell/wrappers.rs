@@ -1,45 +1,44 @@
 //! Programs that run another program, or a script.
 
-use std::collections::BTreeSet;
-
 use super::{Command, Fault, MAX_NESTING, TOO_DEEP, is_assignment, join, program_name};
 
 const SHELLS: &[&str] = &["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "fish"];
 
-/// Each wrapper's names, its short options that take a value, and the number of operands that
-/// come before the command.
-const WRAPPERS: &[(&str, &str, usize)] = &[
-    ("sudo doas", "CDghpRrTtUu", 0),
-    ("env", "aCu", 0),
-    ("nice ionice", "cn", 0),
-    ("nohup setsid command builtin busybox coproc eval ! noglob nocorrect", "", 0),
-    ("exec", "a", 0),
-    ("time", "fo", 0),
-    ("stdbuf strace", "eio", 0),
-    ("watch", "n", 0),
-    ("xargs", "adEILnPs", 0),
-    ("timeout", "ks", 1),
-    ("flock", "Ew", 1),
-    ("chroot taskset chrt", "", 1),
-    ("ssh", "BbcDEeFIiJLlmOopQRSWw", 1),
-];
+/// A wrapper's short options that take a value, and the number of operands before the command.
+fn wrapper_named(name: &str) -> Option<(&'static str, usize)> {
+    Some(match name {
+        "sudo" | "doas" => ("CDghpRrTtUu", 0),
+        "env" => ("aCu", 0),
+        "nice" | "ionice" => ("cn", 0),
+        "nohup" | "setsid" | "command" | "builtin" | "busybox" | "coproc" | "eval" | "!"
+        | "noglob" | "nocorrect" => ("", 0),
+        "exec" => ("a", 0),
+        "time" => ("fo", 0),
+        "stdbuf" | "strace" => ("eio", 0),
+        "watch" => ("n", 0),
+        "xargs" => ("adEILnPs", 0),
+        "timeout" => ("ks", 1),
+        "flock" => ("Ew", 1),
+        "chroot" | "taskset" | "chrt" => ("", 1),
+        "ssh" => ("BbcDEeFIiJLlmOopQRSWw", 1),
+        _ => return None,
+    })
+}
+
 const LONG_OPTIONS_WITH_VALUE: &str = "--user --group --host --prompt --chdir --unset --signal \
     --kill-after --adjustment --class --interval --timeout --format --output --max-args \
     --max-procs --delimiter --arg-file --max-chars --process-slot-var --argv0 --input --error \
     --role --type --chroot --close-from --command-timeout --other-user --conflict-exit-code";
 /// Builtins of bash that evaluate the index in `name[index]`, even if it was quoted.
-const EVALUATORS: &str = "test [ [[ printf read let declare typeset local unset wait";
-
-fn lists(names: &str, name: &str) -> bool {
-    names.contains(name) && names.split(' ').any(|listed| listed == name)
-}
+const EVALUATORS: &[&str] =
+    &["test", "[", "[[", "printf", "read", "let", "declare", "typeset", "local", "unset", "wait"];
 
 /// Notes the programs that `command` wraps, and adds the scripts that it runs to `scripts`.
 /// `source` is the command whose output it reads.
 pub(super) fn unwrap(
     command: &mut Command,
     source: Option<&Command>,
-    scripts: &mut BTreeSet<String>,
+    scripts: &mut Vec<String>,
 ) -> Result<(), Fault> {
     let words = &command.words;
     let (mut start, mut is_fed) = (0, false);
@@ -57,12 +56,12 @@ pub(super) fn unwrap(
                     command.runs_input = true;
                     command.is_dynamic |= command.input.is_empty();
                     scripts.extend(source.map(printed_text));
-                    Some(command.input.clone())
+                    Some(command.input.concat())
                 }
             },
             "su" | "runuser" | "flock" | "script" => arguments
                 .iter()
-                .skip_while(|word| !lists("-c -lc -qc --command", word))
+                .skip_while(|word| !matches!(word.as_str(), "-c" | "-lc" | "-qc" | "--command"))
                 .nth(1)
                 .cloned(),
             "env" => env_split_string(arguments),
@@ -74,21 +73,21 @@ pub(super) fn unwrap(
                     command.is_dynamic |=
                         action.iter().any(|word| SHELLS.contains(&program_name(word)))
                             && action.iter().any(|word| word.contains("{}") && word != "{}");
-                    scripts.insert(join(action));
+                    scripts.push(join(action));
                 }
                 None
             }
             "command" if matches!(first, "-v" | "-V") => return Ok(()),
             _ => None,
         };
-        let wrapper = WRAPPERS.iter().find(|(names, ..)| lists(names, name));
+        let wrapper = wrapper_named(name);
         // What `xargs` reads may become the command that these run.
         command.is_dynamic |=
             is_fed && (wrapper.is_some() || name == "find" || SHELLS.contains(&name));
         is_fed |= name == "xargs";
         command.is_dynamic |=
-            lists(EVALUATORS, name) && arguments.iter().any(|word| has_live_index(word));
-        let (None, Some(&(_, with_value, operands))) = (&script, wrapper) else {
+            EVALUATORS.contains(&name) && arguments.iter().any(|word| has_live_index(word));
+        let (None, Some((with_value, operands))) = (&script, wrapper) else {
             scripts.extend(script);
             return Ok(());
         };
@@ -97,7 +96,7 @@ pub(super) fn unwrap(
             return Ok(());
         };
         if matches!(name, "eval" | "watch" | "ssh") {
-            scripts.insert(wrapped.join(" "));
+            scripts.push(wrapped.join(" "));
             return Ok(());
         }
         command.wrapped.push(start);
@@ -153,9 +152,9 @@ fn shell_input(arguments: &[String]) -> Input<'_> {
         let letters = if word.starts_with("--") { "" } else { word };
         takes_script |= letters.contains('c') || word == "--command";
         reads_stdin |= letters.contains('s');
-        if letters.contains(['o', 'O']) || lists("--rcfile --init-file", word) {
+        if letters.contains(['o', 'O']) || word == "--rcfile" || word == "--init-file" {
             words.next();
-        } else if lists("--version --help", word) {
+        } else if word == "--version" || word == "--help" {
             return Input::File;
         }
     }
@@ -165,11 +164,11 @@ fn shell_input(arguments: &[String]) -> Input<'_> {
 /// What a command plainly writes to its output.
 fn printed_text(command: &Command) -> String {
     match command.words.split_first() {
-        Some((program, arguments)) if lists("echo printf", program_name(program)) => {
+        Some((program, arguments)) if matches!(program_name(program), "echo" | "printf") => {
             let operands = arguments.iter().skip_while(|word| word.starts_with(['-', '%']));
             operands.map(|word| word.replace("\\n", "\n") + " ").collect()
         }
-        _ => command.input.clone(),
+        _ => command.input.concat(),
     }
 }
 
@@ -188,7 +187,10 @@ fn env_split_string(arguments: &[String]) -> Option<String> {
 /// The commands of `find -exec`.
 fn find_actions(mut words: &[String]) -> impl Iterator<Item = &[String]> {
     std::iter::from_fn(move || {
-        let start = words.iter().position(|word| lists("-exec -execdir -ok -okdir", word))? + 1;
+        let start = words
+            .iter()
+            .position(|word| matches!(&**word, "-exec" | "-execdir" | "-ok" | "-okdir"))?
+            + 1;
         let is_end = |&at: &usize| words[at] == ";" || (words[at] == "+" && words[at - 1] == "{}");
         let end = (start..words.len()).find(is_end).unwrap_or(words.len());
         let action = &words[start..end];
