@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::keys::{Member, same_key};
 use crate::base::text::shell_quote;
 use crate::json::{Json, Kind};
-use crate::syntax::shell;
+use crate::syntax::shell::{self, Command, Fault};
 
 /// In one object. Each is read together with the members beside it.
 const MAX_COMMAND_KEYS: usize = 64;
@@ -50,6 +50,18 @@ pub fn each_command_text(
         read(&[value].into_iter().chain(extras.map(|(_, args)| args)).collect::<Vec<_>>())?;
     }
     input.filter(|_| runs_input).and_then(Json::as_str).map_or(Ok(()), |input| visit(&input))
+}
+
+/// Checks each pipeline until one fails. If none does, says why the text is not readable in full.
+pub fn check_pipelines(
+    text: &str,
+    check: &mut dyn FnMut(&[Command]) -> Result<(), String>,
+) -> Result<Option<Fault>, String> {
+    let mut refusal = None;
+    let reading = shell::each_pipeline(text, &mut |pipeline| {
+        refusal = refusal.take().or_else(|| check(pipeline).err());
+    });
+    refusal.map_or(Ok(reading.err()), Err)
 }
 
 /// A string is shell text already. The words of a list are quoted, but for the `operators`.

@@ -9,6 +9,9 @@ use crate::config::{JsonText, Ordered, not_null};
 use crate::ledger::Action;
 use crate::syntax::sql::Dialect;
 
+/// A key of a rule, and what is wrong with it.
+pub type Fault = (&'static str, String);
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct File {
@@ -125,9 +128,9 @@ pub struct Resources {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerRequests {
-    pub sampling: Option<Permission>,
-    pub elicitation: Option<Permission>,
-    pub roots: Option<Permission>,
+    sampling: Option<Permission>,
+    elicitation: Option<Permission>,
+    roots: Option<Permission>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -164,6 +167,28 @@ impl File {
         let strict =
             [Action::Deny, Action::Confirm].into_iter().find(|action| defaults.contains(action));
         rule.action.or(strict).unwrap_or(defaults[0])
+    }
+}
+
+impl Rule {
+    pub fn checks_paths(&self) -> bool {
+        self.paths.is_some() || !self.deny_paths.is_empty()
+    }
+
+    pub fn checks_commands(&self) -> bool {
+        self.commands.is_some() || !self.deny_patterns.is_empty()
+    }
+}
+
+impl ServerRequests {
+    /// Each permission that is given, with its key and its method.
+    pub fn given(&self) -> impl Iterator<Item = (Permission, &'static str, &'static str)> {
+        let all = [
+            (self.sampling, "sampling", "sampling/createMessage"),
+            (self.elicitation, "elicitation", "elicitation/create"),
+            (self.roots, "roots", "roots/list"),
+        ];
+        all.into_iter().filter_map(|(permission, key, method)| Some((permission?, key, method)))
     }
 }
 

@@ -16,6 +16,8 @@ pub enum Subject {
 }
 
 impl Subject {
+    pub(super) const COUNT: usize = Self::Sql as usize + 1;
+
     pub fn of(key: &str) -> Option<Self> {
         // Only the end of a key matters, and no word that we look for is this long.
         let mut buffer = [0; 16];
@@ -51,7 +53,7 @@ impl Subject {
     }
 
     /// What the subject is called, and the key of a rule that names its arguments.
-    pub fn names(self) -> (&'static str, &'static str) {
+    pub(super) fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Path | Self::Place => ("path", "path_keys"),
             Self::Url => ("URL", "url_keys"),

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::checks::hosts::{host_of, host_pattern};
-use super::file::{Rule, Server};
+use super::file::{Fault, Rule, Server};
 use super::index::ToolIndex;
 use super::load::{PolicyText, bases};
 use super::pattern::Glob;
@@ -29,8 +29,7 @@ pub fn validate_text(text: &str) -> Result<Validation> {
     PolicyText::parse(text, Path::new("policy"))?.validate()
 }
 
-/// The key of a rule, and what is wrong with it.
-type Remarks = Vec<(&'static str, String)>;
+type Remarks = Vec<Fault>;
 
 impl PolicyText {
     pub fn validate(&self) -> Result<Validation> {
@@ -68,8 +67,7 @@ impl PolicyText {
 }
 
 fn idle_keys(rule: &Rule, action: Action) -> Remarks {
-    let checks_paths = rule.paths.is_some() || !rule.deny_paths.is_empty();
-    let checks_commands = rule.commands.is_some() || !rule.deny_patterns.is_empty();
+    let (checks_paths, checks_commands) = (rule.checks_paths(), rule.checks_commands());
     let (transforms, limits) = (action == Action::Transform, action == Action::RateLimit);
     let needs = [
         ("remove_fields", !rule.remove_fields.is_empty() && !transforms, "`action: transform`"),

@@ -1,11 +1,10 @@
 //! From a policy's text to the rules of one server.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checks::paths::{Bases, rests_on_root};
-use super::file::{self, File, Mode, Permission, Sandbox, Server};
+use super::file::{self, Fault, File, Mode, Permission, Sandbox, Server};
 use super::index::ToolIndex;
 use super::resources::ResourceRule;
 use super::rule::Rule;
@@ -34,14 +33,10 @@ impl PolicyText {
         match source {
             PolicySource::File(path) => {
                 let text = file_text(path).map_err(|error| {
-                    let name = path.file_name().filter(|_| !path.exists()).unwrap_or_default();
-                    Error::new(format!(
-                        "{error}{}",
-                        did_you_mean(
-                            &name.to_string_lossy(),
-                            PRESET_NAMES.iter().copied().filter(|_| path.extension().is_none())
-                        )
-                    ))
+                    let may_be_preset = !path.exists() && path.extension().is_none();
+                    let name = path.file_name().filter(|_| may_be_preset).unwrap_or_default();
+                    let hint = did_you_mean(&name.to_string_lossy(), PRESET_NAMES.iter().copied());
+                    Error::new(format!("{error}{hint}"))
                 })?;
                 Self::parse(&text, path)
             }
@@ -122,7 +117,7 @@ impl PolicyText {
             server.sandbox.is_some()
                 || server.secrets != Default::default()
                 || server.resources.is_some()
-                || server_requests(server).contains(&Some(Permission::Deny))
+                || server.server_requests.given().any(|(given, ..)| given == Permission::Deny)
         };
         let is_strict = matches!(self.file.fallback(), Action::Deny | Action::Confirm)
             && !entries.iter().any(|(_, server)| guards_more(server));
@@ -153,85 +148,42 @@ impl PolicyText {
                 let fault = |(key, cause): (&str, String)| {
                     self.source.error_at(&["servers", id, list, name, key], cause)
                 };
-                match (list, &written.tools) {
-                    ("tools", None) => index.add_tool(name, rules.len()),
-                    ("tools", Some(_)) => {
-                        return Err(fault((
-                            "tools",
-                            "only a rule under `groups` has `tools`".into(),
-                        )));
-                    }
-                    (_, patterns) => patterns
-                        .iter()
-                        .flatten()
-                        .for_each(|pattern| index.add_pattern(pattern, rules.len())),
+                if list == "tools" && written.tools.is_some() {
+                    return Err(fault(("tools", "only a rule under `groups` has `tools`".into())));
+                } else if list == "tools" {
+                    index.add_tool(name, rules.len());
+                }
+                for pattern in written.tools.iter().flatten() {
+                    index.add_pattern(pattern, rules.len());
                 }
                 let action = self.file.action_of(server, written);
-                rules.push(
-                    Rule::compile(format!("{id}.{list}.{name}"), action, written, bases)
-                        .map_err(fault)?,
-                );
+                let rule = Rule::compile(format!("{id}.{list}.{name}"), action, written, bases);
+                rules.push(rule.map_err(fault)?);
             }
         }
         let unlisted = Server::default();
         let (id, server) =
             if let [(id, server)] = entries { (id.as_str(), server) } else { (id, &unlisted) };
-        let fault = |key, cause: String| self.source.error_at(&["servers", id, key], cause);
-        if server
-            .resources
-            .as_ref()
-            .is_some_and(|rule| matches!(rule.action, Some(Action::Transform | Action::RateLimit)))
-        {
-            return Err(fault(
-                "resources",
-                "the action is one of allow, deny, confirm and shadow_deny".into(),
-            ));
-        }
-        let default_action = server.default_action.unwrap_or(self.file.fallback());
-        let requests = REQUESTS.iter().zip(server_requests(server));
+        let fault = |(key, cause): Fault| self.source.error_at(&["servers", id, key], cause);
+        let action = server.default_action.unwrap_or(self.file.fallback());
+        let default = Rule::compile(format!("{id}.default"), action, &file::Rule::default(), bases);
+        let resources = server.resources.as_ref().map(|written| ResourceRule::new(id, written));
+        let sandbox = server.sandbox.as_ref().map(|written| locate_sandbox(written, &bases.root));
+        let request =
+            |(permission, key, method)| (method, permission, format!("{id}.server_requests.{key}"));
         Ok(Policy {
             version: self.version.clone(),
             is_shadow: self.file.mode == Mode::Shadow,
             hides_denied: self.file.hide_denied_tools.unwrap_or(true),
-            default: Rule::compile(
-                format!("{id}.default"),
-                default_action,
-                &file::Rule::default(),
-                bases,
-            )
-            .map_err(|(key, cause)| fault(key, cause))?,
             rules,
             index,
+            default: default.map_err(fault)?,
             secrets: self.file.secrets_of(server),
-            resources: server
-                .resources
-                .as_ref()
-                .map(|written| ResourceRule::new(format!("{id}.resources"), written)),
-            server_requests: requests
-                .filter_map(|((key, method), permission)| {
-                    Some((*method, (permission?, format!("{id}.server_requests.{key}"))))
-                })
-                .collect::<HashMap<_, _>>(),
-            sandbox: server
-                .sandbox
-                .as_ref()
-                .map(|written| locate_sandbox(written, &bases.root))
-                .transpose()
-                .map_err(|cause| fault("sandbox", cause))?,
+            resources: resources.transpose().map_err(fault)?,
+            server_requests: server.server_requests.given().map(request).collect(),
+            sandbox: sandbox.transpose().map_err(|cause| fault(("sandbox", cause)))?,
         })
     }
-}
-
-/// The keys of `server_requests`, and their methods.
-const REQUESTS: [(&str, &str); 3] = [
-    ("sampling", "sampling/createMessage"),
-    ("elicitation", "elicitation/create"),
-    ("roots", "roots/list"),
-];
-
-fn server_requests(server: &Server) -> [Option<Permission>; 3] {
-    let requests = &server.server_requests;
-    [requests.sampling, requests.elicitation, requests.roots]
 }
 
 pub(super) fn bases(root: &Path) -> Arc<Bases> {

@@ -18,8 +18,6 @@ mod rate;
 mod resources;
 mod rule;
 
-use std::collections::HashMap;
-
 pub use self::checks::hosts::host_of;
 use self::file::Permission;
 pub use self::file::{Sandbox, SecretArguments, SecretResults, Secrets};
@@ -45,8 +43,8 @@ pub struct Policy {
     default: Rule,
     secrets: Secrets,
     resources: Option<ResourceRule>,
-    /// By method, with the rule's id.
-    server_requests: HashMap<&'static str, (Permission, String)>,
+    /// Each with its method, and the rule's id.
+    server_requests: Vec<(&'static str, Permission, String)>,
     sandbox: Option<Sandbox>,
 }
 
@@ -109,7 +107,8 @@ impl Policy {
 
     /// For what a server asks of the client. `None` if the policy says nothing of the method.
     pub fn allows_server_request(&self, method: &str) -> Option<Verdict<'_>> {
-        let (permission, rule_id) = self.server_requests.get(method)?;
+        let (_, permission, rule_id) =
+            self.server_requests.iter().find(|(own, ..)| *own == method)?;
         let action = if *permission == Permission::Allow { Action::Allow } else { Action::Deny };
         Some(self.verdict(action, rule_id, None, method))
     }

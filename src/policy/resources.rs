@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::checks::{listed, shown};
-use super::file;
+use super::file::{Fault, Resources};
 use super::location::{self, ProcessLinks};
 use super::pattern::Glob;
 use crate::base::encoding::percent_decode;
@@ -76,25 +76,28 @@ fn readings(uri: &str) -> Option<Vec<String>> {
 }
 
 impl ResourceRule {
-    pub fn new(id: String, written: &file::Resources) -> Self {
+    pub fn new(server_id: &str, written: &Resources) -> Result<Self, Fault> {
+        let action = written.action.unwrap_or(Action::Allow);
+        if matches!(action, Action::Transform | Action::RateLimit) {
+            let cause = "the action is one of allow, deny, confirm and shadow_deny";
+            return Err(("resources", cause.into()));
+        }
         let uris = written
             .uris
             .as_ref()
             .map(|uris| (uris.iter().flat_map(|uri| compile(uri)).collect(), listed(uris)));
-        Self { id, action: written.action.unwrap_or(Action::Allow), uris }
+        Ok(Self { id: format!("{server_id}.resources"), action, uris })
     }
 
     /// The action, and the reason if it is not the action's own.
     pub fn judge(&self, uri: &str) -> (Action, Option<String>) {
         let Some((patterns, written)) = &self.uris else { return (self.action, None) };
+        let deny = |reason| (Action::Deny, Some(reason));
         let Some(readings) = readings(uri) else {
-            return (
-                Action::Deny,
-                Some(format!(
-                    "The URI {} is ambiguous. Give it as the server lists it.",
-                    shown(uri)
-                )),
-            );
+            return deny(format!(
+                "The URI {} is ambiguous. Give it as the server lists it.",
+                shown(uri)
+            ));
         };
         let is_listed = |uri: &String| patterns.iter().any(|pattern| matches(pattern, uri));
         match self.action {
@@ -103,10 +106,7 @@ impl ResourceRule {
             }
             Action::Deny | Action::ShadowDeny => (Action::Allow, None),
             _ if readings.first().is_some_and(is_listed) => (self.action, None),
-            _ => (
-                Action::Deny,
-                Some(format!("The resource {} is not allowed. Read only {written}.", shown(uri))),
-            ),
+            _ => deny(format!("The resource {} is not allowed. Read only {written}.", shown(uri))),
         }
     }
 }

@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use super::checks::commands::CommandCheck;
-use super::checks::hosts::HostCheck;
-use super::checks::paths::{Bases, PathCheck};
-use super::checks::sql::SqlCheck;
-use super::checks::{Checks, Test, TextCheck, reread};
-use super::file::{self, RelativePaths};
+use super::checks::paths::Bases;
+use super::checks::{Checks, reread};
+use super::file::{self, Fault};
 use super::keys::same_key;
 use super::rate::{MAX_LIMIT, Rate};
-use crate::json::{Document, Edits, Json, Kind};
+use crate::json::{Edits, Json, Kind};
 use crate::ledger::Action;
-use crate::schema::{Schema, require_known_keywords};
 
 pub struct Rule {
     pub id: String,
@@ -24,63 +20,12 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// An error comes with the key at fault.
     pub fn compile(
         id: String,
         action: Action,
         written: &file::Rule,
         bases: &Arc<Bases>,
-    ) -> Result<Self, (&'static str, String)> {
-        let mut checks = Checks {
-            max_payload_bytes: Some(written.max_payload_bytes).filter(|&limit| limit > 0),
-            ..Checks::default()
-        };
-        let mut add = |keys: &Option<Vec<String>>, test| {
-            checks.of_text.push(TextCheck { keys: keys.clone(), test })
-        };
-        if written.paths.is_some() || !written.deny_paths.is_empty() {
-            let keeps_relative = written.relative_paths == Some(RelativePaths::Keep);
-            add(
-                &written.path_keys,
-                Test::Path(PathCheck::new(
-                    written.paths.as_deref(),
-                    &written.deny_paths,
-                    keeps_relative,
-                    bases,
-                )?),
-            );
-        }
-        if written.deny_patterns.iter().any(|pattern| pattern.trim().is_empty()) {
-            return Err((
-                "deny_patterns",
-                "an empty pattern would match every command; remove it".into(),
-            ));
-        }
-        if written.commands.is_some() || !written.deny_patterns.is_empty() {
-            add(
-                &written.command_keys,
-                Test::Command(CommandCheck::new(
-                    &written.deny_patterns,
-                    written.commands.as_deref(),
-                )),
-            );
-        }
-        if let Some(hosts) = &written.hosts {
-            add(&written.url_keys, Test::Url(HostCheck::new(hosts)));
-        }
-        if let Some(words) = &written.sql_operations {
-            add(&written.sql_keys, Test::Sql(SqlCheck::new(words, written.sql_dialect)));
-        }
-        if let Some(schema) = &written.arguments {
-            let document =
-                Document::parse(&schema.0).map_err(|cause| ("arguments", cause.to_string()))?;
-            require_known_keywords(document.root()).map_err(|cause| ("arguments", cause))?;
-            checks.spellings.note(document.root());
-            checks.schema = Some(
-                Schema::compile(document.root())
-                    .map_err(|cause| ("arguments", cause.to_string()))?,
-            );
-        }
+    ) -> Result<Self, Fault> {
         let rate = Rate {
             limit: written.limit.map_or(10, |limit| limit.get()),
             window_ms: written
@@ -98,7 +43,7 @@ impl Rule {
             id,
             action,
             rate: (action == Action::RateLimit).then_some(rate),
-            checks,
+            checks: Checks::new(written, bases)?,
             remove_fields: written.remove_fields.clone(),
             max_limit: written.max_limit,
         })

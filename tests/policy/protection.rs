@@ -122,6 +122,8 @@ fn the_names_of_tool_and_key_tell_what_happens_to_a_path() {
         ("deleteDirectory", json!({"path": "ROOT/user"}), true),
         ("rm", json!({"path": "/"}), true),
         ("delete_files", json!({"cwd": "ROOT", "paths": ["a"]}), false),
+        ("create_redirect", json!({"from": "/", "to": "/a"}), false),
+        ("remove_redirect", json!({"from": "/"}), false),
         ("delete_branch", json!({"path": "."}), false),
         ("create_directory", json!({"path": "ROOT/user"}), false),
         ("write_files", json!({"files": {policy: "a"}}), true),

@@ -13,11 +13,11 @@ use crate::cli::output;
 use crate::config::{Home, PolicySource};
 use crate::gates::classify;
 use crate::json::{Document, Json, Kind, quote};
-use crate::ledger::name_of;
-use crate::ledger::{Action, Mutation};
+use crate::ledger::{Action, Mutation, name_of};
 use crate::policy::{Policy, PolicyText, SelfProtection, Verdict};
 
 const MAX_CASES_BYTES: u64 = 64 << 20;
+const REPORT_BATCH_BYTES: usize = 64 << 10;
 const CASE_KEYS: [&str; 4] = ["server", "tool", "arguments", "expect"];
 
 struct DryRun {
@@ -83,11 +83,9 @@ impl DryRun {
         let verdict = policy.judge(tool, arguments);
         let changed =
             verdict.arguments.as_deref().map(Document::parse).transpose().map_err(Error::new)?;
-        let forwarded = changed.as_ref().map_or(arguments, Document::root);
         let is_mutating = classify(None, tool, arguments) == Mutation::Mutating;
-        let refusal = [arguments, forwarded]
-            .into_iter()
-            .find_map(|arguments| self.protection.check_call(tool, arguments, is_mutating));
+        let protect = |arguments| self.protection.check_call(tool, arguments, is_mutating);
+        let refusal = protect(arguments).or_else(|| protect(changed.as_ref()?.root()));
         Ok(match refusal {
             Some(reason) => Verdict {
                 action: Action::Deny,
@@ -147,6 +145,9 @@ fn run_cases(dry_run: &mut DryRun, path: &Path, as_json: bool) -> Exit {
                 visible(&tool),
                 summary(&verdict)
             );
+        }
+        if report.len() > REPORT_BATCH_BYTES {
+            output::print(std::mem::take(&mut report))?;
         }
     }
     if total == 0 {

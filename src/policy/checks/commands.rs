@@ -3,8 +3,10 @@
 use super::phrase::Phrase;
 use super::{listed, shown};
 use crate::base::text::shorten;
+use crate::policy::command_text::check_pipelines;
+use crate::policy::file::{Fault, Rule};
 use crate::policy::pattern::Glob;
-use crate::syntax::shell::{self, Command, is_assignment, program_name};
+use crate::syntax::shell::{Command, is_assignment, program_name};
 
 pub struct CommandCheck {
     denied: Vec<Denial>,
@@ -27,40 +29,36 @@ struct Allowance {
 }
 
 impl CommandCheck {
-    pub fn new(denied: &[String], allowed: Option<&[String]>) -> Self {
+    pub fn new(rule: &Rule) -> Result<Self, Fault> {
+        if rule.deny_patterns.iter().any(|pattern| pattern.trim().is_empty()) {
+            return Err((
+                "deny_patterns",
+                "an empty pattern would match every command; remove it".into(),
+            ));
+        }
         let denial = |text: &String| Denial {
             written: text.clone(),
             glob: Glob::new(text),
             phrase: Phrase::new(text),
         };
-        Self {
-            denied: denied.iter().map(denial).collect(),
-            allowed: allowed.map(|texts| {
-                (texts.iter().map(|text| Allowance::new(text)).collect(), listed(texts))
-            }),
-        }
+        let allowances = |texts: &[String]| texts.iter().map(|text| Allowance::new(text)).collect();
+        Ok(Self {
+            denied: rule.deny_patterns.iter().map(denial).collect(),
+            allowed: rule.commands.as_deref().map(|texts| (allowances(texts), listed(texts))),
+        })
     }
 
     pub fn check(&self, text: &str) -> Result<(), String> {
         self.refuse_text(text)?;
-        let mut outcome = Ok(());
-        let reading = shell::each_pipeline(text, &mut |pipeline| {
-            if outcome.is_ok() {
-                outcome =
-                    self.refuse_pipeline(pipeline).and_then(|()| self.require_allowed(pipeline));
-            }
-        });
+        let fault = check_pipelines(text, &mut |pipeline| {
+            self.refuse_pipeline(pipeline).and_then(|()| self.require_allowed(pipeline))
+        })?;
         if !self.denied.is_empty() && (text.contains("$IFS") || text.contains("${IFS}")) {
             // It stands for a space, unless the command sets it.
             let spaced = text.replace("${IFS}", " ").replace("$IFS$9", " ").replace("$IFS", " ");
-            let _ = shell::each_pipeline(&spaced, &mut |pipeline| {
-                if outcome.is_ok() {
-                    outcome = self.refuse_pipeline(pipeline);
-                }
-            });
+            check_pipelines(&spaced, &mut |pipeline| self.refuse_pipeline(pipeline))?;
         }
-        outcome?;
-        reading.map_err(|fault| {
+        fault.map_or(Ok(()), Err).map_err(|fault| {
             format!("The command cannot be read: {fault}. Correct it, or write it more simply.")
         })
     }

@@ -1,42 +1,45 @@
 //! The checks that a rule makes on a call's arguments. A failure is a text for the model.
 
-pub mod commands;
+mod commands;
 pub mod hosts;
 pub mod paths;
 pub mod phrase;
-mod spelling;
-pub mod sql;
+mod schema;
+mod sql;
+
+use std::sync::Arc;
 
 use self::commands::CommandCheck;
 use self::hosts::HostCheck;
-use self::paths::{PathCheck, is_url};
-use self::spelling::Spellings;
+use self::paths::{Bases, PathCheck, is_url};
+use self::schema::SchemaCheck;
 use self::sql::SqlCheck;
 use super::command_text::{each_command_text, is_args_key};
+use super::file::{Fault, Rule};
 use super::keys::{Member, Subject, each_member, leads_out, same_key};
 use super::location::after_file_scheme;
 use crate::base::text::{shorten, visible};
-use crate::json::{Document, Edits, Json, Kind, quote, write_canonical};
-use crate::schema::{self, Schema};
+use crate::json::{Document, Edits, Json, quote, write_canonical};
 
 /// In one call. Each is rewritten, and grows by the length of the root.
 const MAX_RELATIVE_PATHS: usize = 20_000;
 
-#[derive(Default)]
 pub struct Checks {
-    pub of_text: Vec<TextCheck>,
-    pub max_payload_bytes: Option<usize>,
-    pub schema: Option<Schema>,
-    pub spellings: Spellings,
+    /// At most one of each kind.
+    of_text: Vec<TextCheck>,
+    /// Zero is no limit.
+    max_payload_bytes: usize,
+    schema: Option<SchemaCheck>,
 }
 
-pub struct TextCheck {
+struct TextCheck {
+    subject: Subject,
     /// In place of the usual keys of its subject.
-    pub keys: Option<Vec<String>>,
-    pub test: Test,
+    keys: Option<Vec<String>>,
+    test: Test,
 }
 
-pub enum Test {
+enum Test {
     Path(PathCheck),
     Url(HostCheck),
     Command(CommandCheck),
@@ -64,99 +67,118 @@ pub fn reread(arguments: &str) -> Result<Document<'_>, String> {
 }
 
 impl Checks {
+    pub fn new(rule: &Rule, bases: &Arc<Bases>) -> Result<Self, Fault> {
+        let mut of_text = Vec::new();
+        let mut add = |subject, keys: &Option<Vec<String>>, test| {
+            of_text.push(TextCheck { subject, keys: keys.clone(), test });
+        };
+        if rule.checks_paths() {
+            add(Subject::Path, &rule.path_keys, Test::Path(PathCheck::new(rule, bases)?));
+        }
+        if rule.checks_commands() {
+            add(Subject::Command, &rule.command_keys, Test::Command(CommandCheck::new(rule)?));
+        }
+        if let Some(hosts) = &rule.hosts {
+            add(Subject::Url, &rule.url_keys, Test::Url(HostCheck::new(hosts)));
+        }
+        if let Some(words) = &rule.sql_operations {
+            add(Subject::Sql, &rule.sql_keys, Test::Sql(SqlCheck::new(words, rule.sql_dialect)));
+        }
+        of_text.shrink_to_fit();
+        let schema = rule.arguments.as_ref().map(|schema| SchemaCheck::new(&schema.0));
+        let schema = schema.transpose().map_err(|cause| ("arguments", cause))?;
+        Ok(Self { of_text, max_payload_bytes: rule.max_payload_bytes, schema })
+    }
+
     /// The arguments to forward, if a path in them was made absolute.
     pub fn run(&self, arguments: Json<'_>) -> Result<Option<String>, String> {
         let changed = if self.of_text.is_empty() { None } else { self.check_texts(arguments)? };
-        match &changed {
-            _ if self.max_payload_bytes.is_none() && self.schema.is_none() => {}
-            Some(changed) => self.check_whole(reread(changed)?.root())?,
-            None => self.check_whole(arguments)?,
-        }
+        // Two paths that were keys may have become one.
+        let document = changed.as_deref().map(reread).transpose()?;
+        let forwarded = document.as_ref().map_or(arguments, Document::root);
+        self.check_size(forwarded)?;
+        self.schema.as_ref().map_or(Ok(()), |schema| schema.check(forwarded))?;
         Ok(changed)
     }
 
+    fn check_size(&self, arguments: Json<'_>) -> Result<(), String> {
+        let (limit, mut size) = (self.max_payload_bytes, 0);
+        if limit > 0 && arguments.raw().len() > limit {
+            // A client's spaces and optional escapes do not count.
+            write_canonical(arguments, &mut |part| size += part.len());
+        }
+        if size <= limit {
+            return Ok(());
+        }
+        Err(format!(
+            "The arguments take {size} bytes as JSON, and the limit is {limit}. Send less in one call."
+        ))
+    }
+
     fn check_texts(&self, arguments: Json<'_>) -> Result<Option<String>, String> {
-        let (mut edits, mut replaced) = (Edits::new(arguments), 0);
-        let mut replace = |path, absolute: &str| {
-            edits.replace(path, quote(absolute));
-            replaced += 1;
-            if replaced <= MAX_RELATIVE_PATHS {
-                return Ok(());
-            }
-            Err(format!(
-                "The call holds more than {MAX_RELATIVE_PATHS} relative paths. Send fewer, or absolute ones."
-            ))
+        let (mut edits, mut room) = (Edits::new(arguments), MAX_RELATIVE_PATHS);
+        let mut replace = |path, absolute: String| {
+            room = room.checked_sub(1).ok_or_else(|| {
+                format!(
+                    "The call holds over {MAX_RELATIVE_PATHS} relative paths. Send absolute ones."
+                )
+            })?;
+            edits.replace(path, quote(&absolute));
+            Ok(())
         };
-        // A bit for each check that has found something to look at.
-        let mut served = 0_u8;
-        let (mut has_unread_text, mut has_args, mut has_renamed_keys) = (false, false, false);
+        let mut was_found = [false; Subject::COUNT];
+        let (mut has_unread_text, mut has_unread_args) = (false, false);
         each_member(arguments, &mut |member| {
             if !member.has_text() {
                 return Ok(());
             }
             let mut is_read = false;
-            for (bit, check) in self.of_text.iter().enumerate() {
+            for check in &self.of_text {
                 if check.reads(member) {
                     self.check_member(&check.test, member, &mut replace)?;
-                    served |= 1 << bit;
-                    is_read = true;
+                    (was_found[check.subject as usize], is_read) = (true, true);
                 } else if member.subject == Some(Subject::Place) {
                     check.check_place(member)?;
                 }
             }
-            has_renamed_keys |= is_read && member.value.kind() == Kind::Object;
-            *(if is_args_key(member.key) { &mut has_args } else { &mut has_unread_text }) |=
-                !is_read;
+            has_unread_args |= !is_read && is_args_key(member.key);
+            has_unread_text |= !is_read && !is_args_key(member.key);
             Ok(())
         })?;
+        has_unread_text |= has_unread_args && !was_found[Subject::Command as usize];
         // A check that found nothing fails, unless the rule's other checks have read all the text.
-        let is_command = |check: &TextCheck| matches!(check.test, Test::Command(_));
-        let is_idle = |(bit, _): &(usize, &TextCheck)| served >> bit & 1 == 0;
-        let checks = self.of_text.iter().enumerate();
-        has_unread_text |=
-            has_args && !checks.clone().any(|check| is_command(check.1) && !is_idle(&check));
-        if let Some((_, check)) = checks.clone().find(is_idle).filter(|_| has_unread_text) {
-            let (subject, setting) = check.test.subject().names();
+        let idle = self.of_text.iter().find(|check| !was_found[check.subject as usize]);
+        if let Some(check) = idle.filter(|_| has_unread_text) {
+            let (subject, setting) = check.subject.names();
             return Err(format!(
                 "The rule checks the call's {subject}, but no argument is known to hold one. Give the {subject} if the tool takes one; \
                  otherwise ask the user to name the argument under `{setting}` in the policy."
             ));
         }
-        let changed = (!edits.is_empty()).then(|| edits.apply());
-        if let Some(changed) = changed.as_ref().filter(|_| has_renamed_keys) {
-            reread(changed)?;
-        }
-        Ok(changed)
+        Ok((!edits.is_empty()).then(|| edits.apply()))
     }
 
     fn check_member<'a>(
         &self,
         test: &Test,
         member: Member<'_, 'a>,
-        replace: &mut dyn FnMut(Json<'a>, &str) -> Result<(), String>,
+        replace: &mut dyn FnMut(Json<'a>, String) -> Result<(), String>,
     ) -> Result<(), String> {
-        if let Test::Command(commands) = test {
-            return each_command_text(member, &mut |text| commands.check(text));
-        }
-        member.each_text(&mut |value| {
-            let text = value.as_str().unwrap_or_default();
-            match (test, self.hosts()) {
+        match test {
+            Test::Command(commands) => each_command_text(member, &mut |text| commands.check(text)),
+            Test::Url(hosts) => member.each_text(&mut |url| hosts.check(&url.text())),
+            Test::Sql(sql) => member.each_text(&mut |query| sql.check(&query.text())),
+            Test::Path(paths) => member.each_text(&mut |value| {
+                let text = value.text();
                 // A `source` may be a file or a URL.
-                (Test::Path(_), Some(hosts))
-                    if is_url(&text)
-                        && after_file_scheme(&text).is_none()
-                        && !text.contains("..") =>
-                {
-                    hosts.check(&text)
+                let is_remote =
+                    || is_url(&text) && after_file_scheme(&text).is_none() && !text.contains("..");
+                match self.hosts().filter(|_| is_remote()) {
+                    Some(hosts) => hosts.check(&text),
+                    None => paths.check(&text)?.map_or(Ok(()), |absolute| replace(value, absolute)),
                 }
-                (Test::Path(paths), _) => {
-                    paths.check(&text)?.map_or(Ok(()), |absolute| replace(value, &absolute))
-                }
-                (Test::Url(hosts), _) => hosts.check(&text),
-                (Test::Sql(sql), _) => sql.check(&text),
-                (Test::Command(_), _) => Ok(()),
-            }
-        })
+            }),
+        }
     }
 
     fn hosts(&self) -> Option<&HostCheck> {
@@ -164,67 +186,24 @@ impl Checks {
             .iter()
             .find_map(|check| if let Test::Url(hosts) = &check.test { Some(hosts) } else { None })
     }
-
-    fn check_whole(&self, arguments: Json<'_>) -> Result<(), String> {
-        if let Some(limit) = self.max_payload_bytes.filter(|&limit| arguments.raw().len() > limit) {
-            // A client's spaces and optional escapes do not count.
-            let mut size = 0;
-            write_canonical(arguments, &mut |part| size += part.len());
-            if size > limit {
-                return Err(format!(
-                    "The arguments take {size} bytes as JSON, and the limit is {limit}. Send less in one call."
-                ));
-            }
-        }
-        let Some(schema) = &self.schema else { return Ok(()) };
-        let mut verdict = schema.validate(arguments);
-        if let (schema::Verdict::Valid, Some(respelt)) =
-            (&verdict, self.spellings.respell(arguments))
-        {
-            let respelt = Document::parse(respelt).or(Err(
-                "Two arguments have one name in different spellings. Send only one of them.",
-            ))?;
-            verdict = schema.validate(respelt.root());
-        }
-        match verdict {
-            schema::Verdict::Valid => Ok(()),
-            schema::Verdict::Invalid(violations) => {
-                let violations: Vec<String> = violations.iter().map(ToString::to_string).collect();
-                Err(format!("The arguments are outside the rule's limits: {}. Stay within them, or ask the user.", violations.join("; ")))
-            }
-            schema::Verdict::CannotEvaluate(cause) => Err(format!("The rule's `arguments` schema cannot be evaluated: {cause}. Tell the user.")),
-            schema::Verdict::TooCostly => Err("The arguments are too costly to check against the rule's schema. Send simpler ones.".into()),
-        }
-    }
 }
 
 impl TextCheck {
+    fn reads(&self, member: Member<'_, '_>) -> bool {
+        let is_file_url =
+            || member.value.as_str().is_some_and(|text| after_file_scheme(&text).is_some());
+        match (&self.keys, self.subject) {
+            (Some(keys), _) => keys.iter().any(|listed| same_key(listed, member.key)),
+            (None, Subject::Path) if member.subject == Some(Subject::Url) => is_file_url(),
+            (None, own) => member.subject == Some(own),
+        }
+    }
+
     fn check_place(&self, member: Member<'_, '_>) -> Result<(), String> {
         let (None, Test::Path(paths)) = (&self.keys, &self.test) else { return Ok(()) };
         member.each_text(&mut |value| match value.text() {
             text if leads_out(&text) => paths.check(&text).map(drop),
             _ => Ok(()),
         })
-    }
-
-    fn reads(&self, member: Member<'_, '_>) -> bool {
-        let is_file_url =
-            || member.value.as_str().is_some_and(|text| after_file_scheme(&text).is_some());
-        match (&self.keys, self.test.subject()) {
-            (Some(keys), _) => keys.iter().any(|listed| same_key(listed, member.key)),
-            (None, Subject::Path) if member.subject == Some(Subject::Url) => is_file_url(),
-            (None, own) => member.subject == Some(own),
-        }
-    }
-}
-
-impl Test {
-    fn subject(&self) -> Subject {
-        match self {
-            Self::Path(_) => Subject::Path,
-            Self::Url(_) => Subject::Url,
-            Self::Command(_) => Subject::Command,
-            Self::Sql(_) => Subject::Sql,
-        }
     }
 }

@@ -5,13 +5,13 @@ use std::path::{Component, MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::sync::Arc;
 
 use super::{listed, shown};
+use crate::policy::file::{Fault, RelativePaths, Rule};
 use crate::policy::location::{self, MAX_PATH_BYTES, ProcessLinks};
 use crate::policy::pattern::{PathGlob, below};
 
 const MAX_ALTERNATIVES: usize = 256;
 
 /// What `./` and `~` stand for.
-#[derive(Debug)]
 pub struct Bases {
     /// With its links resolved.
     pub root: PathBuf,
@@ -117,19 +117,15 @@ impl Pattern {
 }
 
 impl PathCheck {
-    /// An error comes with the key of the list at fault.
-    pub fn new(
-        allowed: Option<&[String]>,
-        denied: &[String],
-        keeps_relative: bool,
-        bases: &Arc<Bases>,
-    ) -> Result<Self, (&'static str, String)> {
-        let allowed = allowed.map(|texts| Ok((compile(texts, false, bases)?, listed(texts))));
+    pub fn new(rule: &Rule, bases: &Arc<Bases>) -> Result<Self, Fault> {
+        let allowed =
+            rule.paths.as_deref().map(|texts| Ok((compile(texts, false, bases)?, listed(texts))));
         Ok(Self {
             bases: Arc::clone(bases),
             allowed: allowed.transpose().map_err(|cause| ("paths", cause))?,
-            denied: compile(denied, true, bases).map_err(|cause| ("deny_paths", cause))?,
-            keeps_relative,
+            denied: compile(&rule.deny_paths, true, bases)
+                .map_err(|cause| ("deny_paths", cause))?,
+            keeps_relative: rule.relative_paths == Some(RelativePaths::Keep),
         })
     }
 

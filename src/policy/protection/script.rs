@@ -7,10 +7,10 @@ use super::{PROGRAM, SelfProtection};
 use crate::base::files::read_limited;
 use crate::base::text::prefix;
 use crate::policy::checks::phrase::Phrase;
-use crate::policy::command_text::each_command_text;
+use crate::policy::command_text::{check_pipelines, each_command_text};
 use crate::policy::keys::Member;
 use crate::policy::location::{self, MAX_PATH_BYTES};
-use crate::syntax::shell::{self, Command, program_name};
+use crate::syntax::shell::{Command, program_name};
 
 /// Besides our own names. `rm` and `mv` can reach us through a folder above.
 pub const TELLTALES: [&str; 4] = ["MCP_GUARDIAN_HOME", "rm ", "mv ", "cargo "];
@@ -71,24 +71,15 @@ impl SelfProtection {
             return Ok(());
         }
         drop(unquoted);
-        let mut outcome = Ok(());
-        let reading = shell::each_pipeline(text, &mut |pipeline| {
-            if outcome.is_ok() {
-                outcome = pipeline
-                    .iter()
-                    .try_for_each(|command| self.check_command(command, text, &mut script));
-            }
-        });
+        let fault = check_pipelines(text, &mut |pipeline| {
+            pipeline.iter().try_for_each(|command| self.check_command(command, text, &mut script))
+        })?;
         // The text may be no shell at all, so a fault alone is no reason to deny it.
-        if reading.is_err() && outcome.is_ok() {
-            let unquoted = unquote(text);
-            let words = unquoted.split(|c: char| c.is_whitespace() || ";&|()`".contains(c));
-            let words = words.filter(|word| !word.is_empty());
-            return words.clone().zip(words.skip(1)).try_for_each(|(first, second)| {
-                self.check_operator(&[first.into(), second.into()])
-            });
-        }
-        outcome
+        let unread = fault.map(|_| unquote(text)).unwrap_or_default();
+        let words = unread.split(|c: char| c.is_whitespace() || ";&|()`".contains(c));
+        let words = words.filter(|word| !word.is_empty());
+        let mut pairs = words.clone().zip(words.skip(1));
+        pairs.try_for_each(|(first, second)| self.check_operator(&[first.into(), second.into()]))
     }
 
     fn check_command(

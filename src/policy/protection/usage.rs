@@ -32,12 +32,14 @@ impl Use {
         let is_base = starts(&key, "cwd root work repo project base");
         let removes = matches!(&*tool, "rm" | "mv") || says("delete move rename trash rmdir");
         // `delete_branch` and `rename_symbol` leave the folder that they work in.
-        let is_about_files = tool.len() <= "delete".len() || says("file dir folder path fs item");
+        let is_about_files = tool.len() <= "delete".len()
+            || tool.ends_with("dir")
+            || says("file directory folder path fs item");
         let mut neighbours = member.parent.members().take(MAX_NEIGHBOURS);
-        if removes && (is_source || (is_about_files && !is_target(&key) && !is_base)) {
+        if removes && is_about_files && !is_target(&key) && !is_base {
             Self::Remove
-        } else if is_source && neighbours.any(|(key, _)| is_target(&folded(&key))) {
-            Self::Copy
+        } else if !removes && is_source && neighbours.any(|(key, _)| is_target(&folded(&key))) {
+            if is_about_files { Self::Copy } else { Self::Read }
         } else if says("gitadd gitstage gitcommit gitlog gitblame") {
             Self::Read
         } else {
