@@ -11,15 +11,28 @@ pub fn unix_ms() -> u64 {
 
 /// The time in UTC, as in `2027-01-02T05:32:20.000Z`.
 pub fn rfc3339(unix_ms: u64) -> String {
+    const END_OF_9999: u64 = 253_402_300_799_999;
+    let unix_ms = unix_ms.min(END_OF_9999);
     let (year, month, day) = civil_date(unix_ms / DAY_MS);
     let seconds = unix_ms % DAY_MS / 1000;
-    format!(
-        "{year:04}-{month:02}-{day:02}T{:02}:{:02}:{:02}.{:03}Z",
-        seconds / 3600,
-        seconds / 60 % 60,
-        seconds % 60,
-        unix_ms % 1000
-    )
+    let parts = [
+        (year, 4, '-'),
+        (month, 2, '-'),
+        (day, 2, 'T'),
+        (seconds / 3600, 2, ':'),
+        (seconds / 60 % 60, 2, ':'),
+        (seconds % 60, 2, '.'),
+        (unix_ms % 1000, 3, 'Z'),
+    ];
+    // An export writes millions of these, and `format!` is slow to pad.
+    let mut text = String::with_capacity(24);
+    for (number, width, separator) in parts {
+        for place in [1000, 100, 10, 1].into_iter().skip(4 - width) {
+            text.push(char::from(b'0' + (number / place % 10) as u8));
+        }
+        text.push(separator);
+    }
+    text
 }
 
 pub fn month_lengths(year: u64) -> [u64; 12] {

@@ -12,7 +12,8 @@ pub fn without_bom(text: &[u8]) -> &[u8] {
 /// A character that a terminal acts on, or that a reader cannot see.
 pub fn is_hidden(c: char) -> bool {
     c.is_control()
-        || matches!(c,
+        || !c.is_ascii()
+            && matches!(c,
             '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
             | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
             | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}'
@@ -23,7 +24,9 @@ pub fn is_hidden(c: char) -> bool {
 /// The text on one line, with hidden characters spelt as JSON escapes (`\n`, `\u001b`).
 /// Compact JSON therefore keeps its value.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hidden) {
+    // Without an early exit, the first test is vectorised.
+    let is_plain = text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
+    if is_plain || !text.contains(is_hidden) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);

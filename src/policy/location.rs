@@ -95,11 +95,20 @@ fn walk(
     process_links: ProcessLinks,
     links: &mut usize,
 ) -> io::Result<()> {
+    // Below a name that does not exist, no other does.
+    let mut missing_names = 0_usize;
     for part in path.components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir => drop(resolved.pop()),
+            Component::ParentDir => {
+                resolved.pop();
+                missing_names = missing_names.saturating_sub(1);
+            }
             Component::Prefix(_) | Component::RootDir => resolved.push(part),
+            Component::Normal(name) if missing_names > 0 => {
+                resolved.push(name);
+                missing_names += 1;
+            }
             Component::Normal(name) => {
                 resolved.push(name);
                 match resolved.symlink_metadata() {
@@ -117,15 +126,16 @@ fn walk(
                         resolved.pop();
                         walk(&target, resolved, process_links, links)?;
                     }
+                    Ok(_) => {}
                     Err(error)
-                        if !matches!(
+                        if matches!(
                             error.kind(),
                             ErrorKind::NotFound | ErrorKind::NotADirectory
                         ) =>
                     {
-                        return Err(error);
+                        missing_names = 1
                     }
-                    _ => {}
+                    Err(error) => return Err(error),
                 }
             }
         }

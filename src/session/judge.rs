@@ -253,7 +253,7 @@ impl Session {
             || (policy.is_some() || !settings.source_files.is_empty())
                 && gates::classify(None, &call.tool, call.arguments) == Mutation::Mutating;
         let protect = |arguments: Json<'_>| {
-            let reason = self.guard.self_protection.check(arguments, may_change);
+            let reason = self.guard.self_protection.check_call(&call.tool, arguments, may_change);
             reason.map_or(Ok(()), |reason| Err(Objection::new(Gate::SelfProtection, reason)))
         };
         protect(call.arguments)?;

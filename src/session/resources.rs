@@ -35,7 +35,7 @@ impl Session {
         let Some(request) = self.take_approval_round(request, &read) else { return };
         self.review_approvals_of(&read.tool);
         let controls = self.guard.controls();
-        let protected = self.guard.self_protection.check(read.arguments, false);
+        let protected = self.guard.self_protection.check_call("", read.arguments, false);
         if let Some(objection) = self
             .check_halt(&controls)
             .err()

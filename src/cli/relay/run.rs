@@ -8,6 +8,8 @@ use crate::base::channel::{Receiver, Sender, channel};
 use crate::base::{Context, Result, spawn, warn};
 use crate::cli::args::{Args, Exit, YES};
 use crate::cli::select;
+use crate::config::Upstream;
+use crate::http::workers;
 use crate::protocol::LineReader;
 use crate::session::{Client, Guard, Link, Parcel};
 use crate::sys::signals::{self, Notice};
@@ -46,26 +48,38 @@ fn relay(guard: &Arc<Guard>) -> Exit {
     })
     .context(|| "cannot watch for signals")?;
     let link = guard.connect(Box::new(Stdout(report.clone())))?;
-    let (reader, limit) = (link.clone(), guard.settings.governance.max_message_bytes);
-    let reading: Result<()> = spawn("client input", move || read_client(&reader, limit, &report))
-        .context(|| "cannot start a thread");
+    let (reader, settings) = (link.clone(), &guard.settings);
+    let limit = settings.governance.max_message_bytes;
+    let is_remote = matches!(settings.upstream, Upstream::Remote(_));
+    let reading: Result<()> =
+        spawn("client input", move || read_client(&reader, limit, is_remote, &report))
+            .context(|| "cannot start a thread");
     reading.inspect_err(|_| link.abort())?;
     await_end(&link, &events, &closed);
     Ok(link.server_status().unwrap_or(YES))
 }
 
-fn read_client(link: &Link, limit: usize, report: &Sender<Event>) {
-    let mut lines = LineReader::new(io::stdin().lock(), limit);
-    for exchange in 0.. {
-        match lines.read(|frame| link.receive(frame, exchange)) {
+fn read_client(link: &Arc<Link>, limit: usize, is_remote: bool, report: &Sender<Event>) {
+    let (mut lines, mut exchange, judge) = (LineReader::new(io::stdin(), limit), 0, link.clone());
+    let mut read_waiting = move || loop {
+        exchange += 1;
+        match lines.read(|frame| judge.receive(frame, exchange)) {
             Ok(true) if lines.has_line() => {}
-            Ok(true) => link.flush(),
-            Ok(false) => break,
+            Ok(true) => {
+                judge.flush();
+                return true;
+            }
+            Ok(false) => return false,
             Err(error) => {
                 warn(format!("cannot read from the client: {error}"));
-                break;
+                return false;
             }
         }
+    };
+    if is_remote {
+        workers::read_stdin(Box::new(read_waiting));
+    } else {
+        while read_waiting() {}
     }
     report.send(Event::ClientClosed);
     link.await_answers();

@@ -111,10 +111,6 @@ impl SelfProtection {
         self
     }
 
-    pub fn check(&self, arguments: Json<'_>, is_mutating: bool) -> Option<String> {
-        self.check_call("", arguments, is_mutating)
-    }
-
     /// The reason to deny the call, if there is one.
     pub fn check_call(&self, tool: &str, arguments: Json<'_>, is_mutating: bool) -> Option<String> {
         let outcome = each_member(arguments, &mut |member| {
