@@ -86,11 +86,13 @@ pub fn run(job: Job) {
     }
     let mut pool = lock(&POOL);
     pool.jobs.push_back(job);
-    let idle = pool.idle.pop();
+    let (idle, is_first_in_line) = (pool.idle.pop(), pool.jobs.len() == 1);
     drop(pool);
     if let Some(idle) = idle {
         idle.unpark();
-    } else if let Err(error) = check_headroom().and_then(|()| spawn("exchange", work)) {
+    } else if let Err(error) = check_headroom().and_then(|()| spawn("worker", work))
+        && is_first_in_line
+    {
         warn(format_args!("a message waits for a free thread: {error}"));
     }
 }

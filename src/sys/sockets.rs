@@ -1,12 +1,12 @@
-//! One thing that the standard library's sockets lack.
+//! What the standard library's sockets lack.
 
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
+#[cfg(unix)]
+use std::{ffi::c_int, os::fd::AsRawFd};
 
 /// Whether the peer has neither sent anything nor closed. It does not wait.
 #[cfg(target_os = "linux")]
 pub fn is_quiet(socket: &TcpStream) -> bool {
-    use std::ffi::c_int;
-    use std::os::fd::AsRawFd;
     unsafe extern "C" {
         fn recv(fd: c_int, buffer: *mut u8, length: usize, flags: c_int) -> isize;
     }
@@ -22,3 +22,17 @@ pub fn is_quiet(socket: &TcpStream) -> bool {
     peeked.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
         && socket.set_nonblocking(false).is_ok()
 }
+
+/// Lets as many connections wait to be accepted as the system allows. Past the usual 128, each
+/// client of a burst would be held up for a second.
+#[cfg(unix)]
+pub fn deepen_backlog(listener: &TcpListener) {
+    unsafe extern "C" {
+        fn listen(fd: c_int, backlog: c_int) -> c_int;
+    }
+    // SAFETY: `listen` takes no pointers, and on a listening socket only changes the backlog.
+    unsafe { listen(listener.as_raw_fd(), c_int::MAX) };
+}
+
+#[cfg(not(unix))]
+pub fn deepen_backlog(_: &TcpListener) {}

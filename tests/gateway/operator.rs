@@ -125,7 +125,7 @@ fn history_covers_the_gateway_and_the_wrappers() {
         )
     };
     assert_eq!(column("events?server=files", "toolName"), json!(["delete_file", "read_file"]));
-    assert_eq!(column("events?tool=read*", "server"), json!(["files", "wrapped"]));
+    assert_eq!(column("events?tool=READ*", "server"), json!(["files", "wrapped"]));
     assert_eq!(column("events?outcome=blocked&recent=true", "target"), json!(["b.txt"]));
     assert_eq!(column("events?limit=1&since=1h", "target"), json!(["b.txt"]));
     assert_eq!(column("servers", "sessions"), json!([1, null]));

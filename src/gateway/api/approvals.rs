@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Answer, Api, choose, is_set, limit, to_json, unless_unchanged};
+use super::{Answer, Api, choose, is_set, limit, unless_unchanged};
 use crate::approval::{Scope, Store, Verdict};
 use crate::base::clock::{rfc3339, unix_ms};
 use crate::http::server::{Head, Rejection, Response};
 use crate::json::{Json, Kind, quote};
 use crate::ledger::{Entry, EventKind, Filter, Item, Kinds, Snapshot};
+use crate::report::to_json;
 
 impl Api<'_> {
     /// The pending ones, oldest first, then the settled ones, newest first.

@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
-use super::{Answer, Api, Handled, choose, is_set, limit, list, parameter, to_json};
+use super::{Answer, Api, Handled, choose, is_set, limit, list, parameter};
 use crate::base::clock::unix_ms;
 use crate::base::wildcard::Wildcard;
 use crate::http::server::{Exchange, Head, Rejection, Response};
@@ -11,7 +11,7 @@ use crate::ledger::{
 };
 use crate::report::export::{self, Format};
 use crate::report::verification::Verification;
-use crate::report::{Progress, Reading, parse_since};
+use crate::report::{Progress, Reading, entry_json, parse_since, to_json};
 
 /// How far back `?recent=true` looks, so that a filter which matches little stays quick.
 const RECENT_RECORDS: u64 = 3000;
@@ -25,7 +25,7 @@ impl Api<'_> {
             limit(head)?,
             records,
         );
-        let mut calls: Vec<String> = calls.map(|entry| to_json(&entry)).collect();
+        let mut calls: Vec<String> = calls.map(|entry| entry_json(&entry)).collect();
         calls.reverse();
         list(head, &calls)
     }
@@ -44,7 +44,7 @@ impl Api<'_> {
             filter.since_ms = steps.first().map_or(began, |first| first.unix_ms.min(began));
             steps = snapshot.newest(&filter, limit).collect();
         }
-        list(head, &steps.iter().map(to_json).collect::<Vec<_>>())
+        list(head, &steps.iter().map(entry_json).collect::<Vec<_>>())
     }
 
     pub(super) fn verify(&self, head: &Head) -> Answer {

@@ -8,11 +8,12 @@ use super::mcp::Endpoint;
 use super::{Handled, no_route};
 use crate::base::Sort;
 use crate::base::crypto::short_hash;
-use crate::base::text::{shorten, visible, without_bom};
+use crate::base::text::{shorten, without_bom};
 use crate::config::{self, Home, ServerState};
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::{Document, quote};
 use crate::policy;
+use crate::report::to_json;
 
 /// Room for the largest policy, spelt as a JSON string.
 const MAX_BODY_BYTES: usize = 4 * config::MAX_FILE_BYTES;
@@ -75,11 +76,6 @@ fn read_json(exchange: &mut Exchange<'_>) -> Result<Document<'static>, Rejection
     Document::parse(text).map_err(|error| Rejection::new(400, error))
 }
 
-/// Fit for a terminal, where `curl` prints it.
-fn to_json(value: &impl serde::Serialize) -> String {
-    visible(&serde_json::to_string(value).unwrap_or_else(|_| "{}".into())).into_owned()
-}
-
 /// Spares a client that polls the transfer, and `build` its work, while `state` stays the same.
 fn unless_unchanged(
     head: &Head,
@@ -109,22 +105,12 @@ fn choose<T: Copy>(
     given: Option<&str>,
     choices: &[(&str, T)],
 ) -> Result<Option<T>, Rejection> {
-    let find = |given| {
-        choices.iter().find(|(word, _)| *word == given).map(|(_, choice)| *choice).ok_or_else(
-            || {
-                let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
-                Rejection::new(
-                    422,
-                    format!(
-                        "`{name}` is one of {}, not `{}`",
-                        words.join(", "),
-                        shorten(given, 64)
-                    ),
-                )
-            },
-        )
-    };
-    given.map(find).transpose()
+    let Some(given) = given else { return Ok(None) };
+    let chosen = choices.iter().find(|(word, _)| *word == given);
+    chosen.map(|(_, choice)| Some(*choice)).ok_or_else(|| {
+        let words = choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ");
+        Rejection::new(422, format!("`{name}` is one of {words}, not `{}`", shorten(given, 64)))
+    })
 }
 
 fn is_set(head: &Head, name: &str) -> Result<bool, Rejection> {
@@ -138,9 +124,7 @@ fn limit(head: &Head) -> Result<usize, Rejection> {
     const MOST: usize = 10_000;
     let limit = parameter(head, "limit").map_or(Some(USUAL), |limit| limit.parse().ok());
     limit.filter(|limit| *limit <= MOST).ok_or_else(|| {
-        Rejection::new(
-            422,
-            format!("`limit` is a number up to {MOST}; /api/v1/mcp/export has everything"),
-        )
+        let cause = format!("`limit` is a number up to {MOST}; /api/v1/mcp/export has everything");
+        Rejection::new(422, cause)
     })
 }

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Answer, Api, list, to_json};
+use super::{Answer, Api, list};
 use crate::base::clock::rfc3339;
 use crate::config::ServerState;
 use crate::http::server::Head;
 use crate::ledger::{Filter, Snapshot};
+use crate::report::to_json;
 use crate::state::authority::Halt;
 use crate::state::pins::Pins;
 

@@ -34,6 +34,7 @@ pub use response::Response;
 use self::connection::{Connection, Peer};
 use super::workers::check_headroom;
 use crate::base::{lock, spawn_in};
+use crate::sys::sockets::deepen_backlog;
 
 /// Answers one request. One that it leaves unanswered gets status 500.
 pub type Handler<'a> = dyn Fn(&mut Exchange<'_>) + Sync + 'a;
@@ -69,6 +70,7 @@ pub struct Server {
 impl Server {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
+        deepen_backlog(&listener);
         Ok(Self {
             address: listener.local_addr()?,
             listener,

@@ -45,6 +45,8 @@ pub struct State {
     pub sleepers: usize,
     is_modern: bool,
     held_bytes: usize,
+    /// That messages are being dropped, since the server last caught up.
+    has_warned: bool,
     /// Nothing but a response overtakes `initialize` or `initialized`.
     after_handshake: Lane,
     /// Notifications keep their order.
@@ -178,8 +180,11 @@ impl Link {
         let exchange = Arc::new(Exchange { message, task: Task::default(), answer: None.into() });
         state.expect(&exchange, &exchange.message);
         if is_full {
-            drop(state);
-            self.refuse(exchange);
+            let is_request = exchange.message.id.is_some();
+            if is_request || !std::mem::replace(&mut state.has_warned, true) {
+                drop(state);
+                self.refuse(exchange);
+            }
             return Ok(());
         }
         state.held_bytes = held_bytes;
@@ -240,6 +245,7 @@ impl Link {
         let mut state = lock(&self.state);
         state.exchanges.retain(|other| !Arc::ptr_eq(other, exchange));
         state.held_bytes -= exchange.message.body.len();
+        state.has_warned &= state.exchanges.len() > MAX_EXCHANGES / 2;
         match exchange.message.role {
             Role::Initialize | Role::Initialized => state.after_handshake.is_blocked = false,
             Role::Notification => state.notifications.is_blocked = false,
