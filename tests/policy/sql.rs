@@ -160,6 +160,8 @@ fn a_write_needs_each_of_its_operations_and_no_others() {
             "INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET b = 1",
             "INSERT OR REPLACE INTO t VALUES (1)",
             "INSERT INTO t VALUES (1) ON DUPLICATE KEY UPDATE a = 1",
+            "INSERT INTO t VALUES (1) ON DUPLICATE KEY UPDATE full = 1",
+            "CREATE TRIGGER g AFTER INSERT ON t FOR EACH ROW UPDATE of SET a = 1",
             "SET NOCOUNT ON DROP TABLE t",
         ],
     );

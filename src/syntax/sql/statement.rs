@@ -163,7 +163,12 @@ impl<'t> Statement<'t> {
             }
             "INSERT" | "UPDATE" | "DELETE" => {
                 // Where any database takes a statement, the words around it may be its names.
-                let is_verb = if self.head == "WITH" || matches!(before, "(" | ")") {
+                let may_start = self.head == "WITH"
+                    || matches!(
+                        (earlier, before),
+                        (_, "(" | ")" | "BEGIN" | "DO") | ("EACH", "ROW") | ("DUPLICATE", "KEY")
+                    );
+                let is_verb = if may_start {
                     !matches!(before, "FOR" | "AS" | "," | "SELECT")
                         && !matches!(after, "," | ")" | "=")
                         && (earlier, before) != ("NO", "KEY")
