@@ -14,9 +14,10 @@ use crate::base::{Error, Result};
 use crate::config::ClientAuthMethod;
 
 const PAUSE_BEFORE_SECOND_TRY: Duration = Duration::from_millis(250);
-const SECRET_PARAMETERS: &[&str] = &["code", "code_verifier", "device_code", "refresh_token"];
+const SECRET_PARAMETERS: &[&str] =
+    &["code", "code_verifier", "device_code", "refresh_token", "token"];
 
-pub type Parameters<'a> = Vec<(&'a str, &'a str)>;
+type Parameters<'a> = Vec<(&'a str, &'a str)>;
 
 impl Account {
     /// `resource` (RFC 8707). A profile may replace it, or empty it for a provider that
@@ -168,12 +169,7 @@ impl Account {
         let answer =
             self.post_as_client(registration, &registration.revocation_url, &parameters)?;
         if !answer.is_success() {
-            return Err(self.failure(
-                &answer,
-                "revocation",
-                registration,
-                &[("refresh_token", token)],
-            ));
+            return Err(self.failure(&answer, "revocation", registration, &parameters));
         }
         Ok(true)
     }

@@ -9,6 +9,7 @@ use super::discovery::Published;
 use super::fields::{Fields, form};
 use super::registration::Registration;
 use super::store::Tokens;
+use super::web::Answer;
 use crate::base::encoding::base64_url;
 use crate::base::{Context, Error, Result, crypto};
 use crate::http::client::Url;
@@ -107,13 +108,8 @@ impl Account {
             .find(|name| !grant.text(name).is_empty());
         let url = grant.text(name.unwrap_or("verification_uri"));
         self.web.vet("verification address", &url)?;
-        Ok(DeviceLogin {
-            url,
-            user_code: grant.text("user_code"),
-            account: self,
-            registration,
-            grant,
-        })
+        let user_code = grant.text("user_code");
+        Ok(DeviceLogin { url, user_code, account: self, registration, grant })
     }
 
     fn login_scope(&self, published: &Published) -> String {
@@ -128,7 +124,13 @@ impl Account {
     }
 
     /// Nothing is written before this point, so a login that fails leaves the last one whole.
-    fn keep(&self, registration: &Registration, tokens: Tokens) -> Result<Tokens> {
+    fn keep(
+        &self,
+        answer: &Answer,
+        registration: &Registration,
+        parameters: &[(&str, &str)],
+    ) -> Result<Tokens> {
+        let tokens = self.tokens_in(answer, registration, parameters)?;
         let _lock = self.store.lock()?;
         self.store.save_registration(registration)?;
         self.store.save_tokens(&tokens)?;
@@ -148,7 +150,7 @@ impl CodeLogin<'_> {
             ("resource", &account.resource(registration)),
         ];
         let answer = account.request_tokens(registration, &parameters)?;
-        account.keep(registration, account.tokens_in(&answer, registration, &parameters)?)
+        account.keep(&answer, registration, &parameters)
     }
 }
 
@@ -173,12 +175,7 @@ impl DeviceLogin<'_> {
                 Ok(answer) if answer.error() == "slow_down" || answer.is_temporary_failure() => {
                     pause += POLL_SECONDS
                 }
-                Ok(answer) => {
-                    return account.keep(
-                        registration,
-                        account.tokens_in(&answer, registration, &parameters)?,
-                    );
-                }
+                Ok(answer) => return account.keep(&answer, registration, &parameters),
                 Err(fault) => (pause, last_fault) = (pause + POLL_SECONDS, format!(" ({fault})")),
             }
         }

@@ -99,11 +99,8 @@ impl Answer {
         } else {
             Fields::from_json(&body)
         };
-        Ok(Self {
-            status: response.status,
-            fields: fields.unwrap_or_default(),
-            origin: url.origin(),
-        })
+        let (status, fields) = (response.status, fields.unwrap_or_default());
+        Ok(Self { status, fields, origin: url.origin() })
     }
 
     /// The error code. GitHub and Slack send theirs with status 200.

@@ -1,6 +1,7 @@
 //! The command that runs the gateway and the dashboard.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,12 +50,9 @@ pub const COMMANDS: &[Command] = &[Command {
 
 fn serve(args: &Args) -> Exit {
     let address = listen_address(args)?;
-    let limits = SessionLimits {
-        most: args.number("--max-sessions")?.map(std::num::NonZeroUsize::get),
-        idle: Duration::from_secs(
-            args.number("--idle-timeout")?.map_or(DEFAULT_IDLE_SECONDS, std::num::NonZeroU64::get),
-        ),
-    };
+    let idle = args.number("--idle-timeout")?.map_or(DEFAULT_IDLE_SECONDS, NonZero::get);
+    let most = args.number("--max-sessions")?.map(NonZero::get);
+    let limits = SessionLimits { most, idle: Duration::from_secs(idle) };
     let home = Home::locate()?;
     let settings = gateway_settings(&home, args.path("--config").as_deref())?;
     let is_local_only = address.ip().to_canonical().is_loopback();
@@ -120,11 +118,8 @@ fn tls_config(files: &GatewayTls) -> Result<Arc<rustls::ServerConfig>> {
 }
 
 fn greet(server: &Server, gateway: &Gateway, home: &Home) -> Result<()> {
-    let base = format!(
-        "{}://{}",
-        if server.tls.is_some() { "https" } else { "http" },
-        server.local_address()
-    );
+    let scheme = if server.tls.is_some() { "https" } else { "http" };
+    let base = format!("{scheme}://{}", server.local_address());
     let mut text = format!("Listening on {}\n", server.address());
     text += &format!("Dashboard (this link signs in once): {base}{}\n", gateway.sign_in_path()?);
     let routes: String =

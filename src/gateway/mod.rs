@@ -50,10 +50,8 @@ impl Gateway {
         let mut gateway = Self { home, keys, origins, endpoints: Vec::new() };
         for mut server in settings.servers {
             let id = server.settings.server_id.clone();
-            server
-                .settings
-                .secrets
-                .extend([&gateway.keys.gateway, &gateway.keys.operator].map(String::clone));
+            let keys = [&gateway.keys.gateway, &gateway.keys.operator];
+            server.settings.secrets.extend(keys.map(String::clone));
             let endpoint = Endpoint::open(server, limits).context(|| format!("server {id}"));
             let endpoint = endpoint.inspect_err(|_| gateway.close())?;
             gateway.endpoints.push(endpoint);
@@ -149,14 +147,11 @@ impl Gateway {
             return Err(Rejection::new(401, AGENT_KEY_NEEDED));
         }
         let server = percent_decode(server);
-        let endpoint =
-            self.endpoints.iter().find(|endpoint| endpoint.id() == server).ok_or_else(|| {
-                let known = self.server_ids().collect::<Vec<_>>().join(", ");
-                Rejection::new(
-                    404,
-                    format!("`{}` is not among `mcp.servers` ({known})", shorten(&server, 128)),
-                )
-            })?;
+        let Some(endpoint) = self.endpoints.iter().find(|it| it.id() == server) else {
+            let known = self.server_ids().collect::<Vec<_>>().join(", ");
+            let cause = format!("`{}` is not among `mcp.servers` ({known})", shorten(&server, 128));
+            return Err(Rejection::new(404, cause));
+        };
         endpoint.serve(exchange)
     }
 }

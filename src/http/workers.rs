@@ -26,9 +26,10 @@ struct Pool {
     jobs: VecDeque<Job>,
     /// The last to fall idle is woken first, since its memory is still in the cache.
     idle: Vec<Thread>,
+    threads: usize,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { jobs: VecDeque::new(), idle: Vec::new() });
+static POOL: Mutex<Pool> = Mutex::new(Pool { jobs: VecDeque::new(), idle: Vec::new(), threads: 0 });
 
 thread_local! {
     static WANTS_JOB: Cell<bool> = const { Cell::new(false) };
@@ -86,22 +87,22 @@ pub fn run(job: Job) {
     }
     let mut pool = lock(&POOL);
     pool.jobs.push_back(job);
-    let (idle, is_first_in_line) = (pool.idle.pop(), pool.jobs.len() == 1);
-    drop(pool);
-    if let Some(idle) = idle {
-        idle.unpark();
-    } else if let Err(error) = check_headroom().and_then(|()| spawn("worker", work))
-        && is_first_in_line
-    {
-        warn(format_args!("a message waits for a free thread: {error}"));
+    if let Some(idle) = pool.idle.pop() {
+        drop(pool);
+        return idle.unpark();
+    }
+    match check_headroom(pool.threads).and_then(|()| spawn("worker", work)) {
+        Ok(()) => pool.threads += 1,
+        Err(_) if pool.jobs.len() > 1 => {}
+        Err(error) => warn(format_args!("messages wait for a free thread: {error}")),
     }
 }
 
-/// For threads whose number a peer decides. Under `ulimit -v`, their stacks would otherwise take
-/// the last of the address space, and the next allocation would end the process.
-pub fn check_headroom() -> io::Result<()> {
+/// For `threads` whose number a peer decides. Under `ulimit -v`, their stacks would otherwise
+/// take the last of the address space, and the next allocation would end the process.
+pub fn check_headroom(threads: usize) -> io::Result<()> {
     let mut room = Vec::<u8>::new();
-    room.try_reserve_exact(HEADROOM_BYTES)?;
+    room.try_reserve_exact(if threads < LASTING_THREADS { 0 } else { HEADROOM_BYTES })?;
     std::hint::black_box(room);
     Ok(())
 }
@@ -129,5 +130,6 @@ fn next_job() -> Option<Job> {
             break;
         }
     }
+    pool.threads -= usize::from(pool.jobs.is_empty());
     pool.jobs.pop_front()
 }

@@ -298,3 +298,31 @@ fn an_endpoint_elsewhere_gets_nothing() {
     }
     assert!(elsewhere.is_untouched());
 }
+
+#[test]
+fn a_conversation_can_come_from_a_file() {
+    let (server, scratch) = (Server::start(None), Scratch::new());
+    scratch.write("input", r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
+    let mut command = scratch.command(&["--url", &format!("http://127.0.0.1:{}", server.port)]);
+    command.stdin(std::fs::File::open(scratch.path("input")).unwrap());
+    let output = std::thread::spawn(move || command.output().unwrap());
+    answer(server.expect("ping"), json!({}));
+    assert_contains(String::from_utf8(output.join().unwrap().stdout).unwrap(), r#""result":{}"#);
+}
+
+#[test]
+fn slow_calls_hold_up_neither_a_ping_nor_a_cancellation() {
+    let mut stage = Stage::new().opened();
+    let mut slow = Vec::new();
+    for number in 0..6 {
+        slow.push(stage.call(&number.to_string()));
+        stage.client.begin("ping", json!({}));
+        answer(stage.server.expect("ping"), json!({}));
+        assert_eq!(stage.client.message()["result"], json!({}));
+    }
+    for call in slow {
+        stage.cancel(&call.json()["id"]);
+        stage.server.expect("notifications/cancelled").respond(202, &[], "");
+        call.wait_for_close();
+    }
+}

@@ -18,9 +18,8 @@ impl Api<'_> {
         if !is_set(head, "pending")? {
             let filter =
                 Filter { kinds: Kinds::Events(&[EventKind::ApprovalSettled]), ..Filter::default() };
-            settled.extend(
-                Snapshot::take(&self.states(head)?)?.newest(&filter, limit(head)?).map(settlement),
-            );
+            let snapshot = Snapshot::take(&self.states(head)?)?;
+            settled.extend(snapshot.newest(&filter, limit(head)?).map(settlement));
         }
         unless_unchanged(head, &(store.pending_ids()?.join(",") + &settled.concat()), &|| {
             let now_ms = unix_ms();
@@ -39,11 +38,8 @@ impl Api<'_> {
 
     pub(super) fn decide(&self, id: &str, body: Json<'_>) -> Answer {
         let word = |key| body.get(key).filter(|it| it.kind() != Kind::Null).map(Json::text);
-        let scope = choose(
-            "scope",
-            word("scope").as_deref(),
-            &Scope::ALL.map(|scope| (scope.word(), scope)),
-        )?;
+        let scopes = Scope::ALL.map(|scope| (scope.word(), scope));
+        let scope = choose("scope", word("scope").as_deref(), &scopes)?;
         let actions =
             [("allow", Verdict::Allow(scope.unwrap_or(Scope::Once))), ("deny", Verdict::Deny)];
         let verdict = choose("action", word("action").as_deref(), &actions)?

@@ -20,11 +20,8 @@ impl Api<'_> {
     /// Calls, newest first.
     pub(super) fn events(&self, head: &Head) -> Answer {
         let records = if is_set(head, "recent")? { RECENT_RECORDS } else { u64::MAX };
-        let calls = Snapshot::take(&self.states(head)?)?.newest_within(
-            &filter(head)?,
-            limit(head)?,
-            records,
-        );
+        let snapshot = Snapshot::take(&self.states(head)?)?;
+        let calls = snapshot.newest_within(&filter(head)?, limit(head)?, records);
         let mut calls: Vec<String> = calls.map(|entry| entry_json(&entry)).collect();
         calls.reverse();
         list(head, &calls)

@@ -68,10 +68,9 @@ fn session_of(endpoint: &Endpoint, head: &Head) -> Result<Arc<Session>, Rejectio
     match head.field(header::VERSION) {
         Some(version) if !protocol::LEGACY_REVISIONS.contains(&version) => {
             let (version, known) = (shorten(version, 64), protocol::LEGACY_REVISIONS.join(", "));
-            Err(Rejection::new(
-                400,
-                format!("a session's MCP-Protocol-Version is one of {known}, not {version}"),
-            ))
+            let cause =
+                format!("a session's MCP-Protocol-Version is one of {known}, not {version}");
+            Err(Rejection::new(400, cause))
         }
         _ => Ok(session),
     }

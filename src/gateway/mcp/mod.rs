@@ -56,26 +56,22 @@ impl Endpoint {
             "DELETE" if !is_modern => legacy::end(self, exchange),
             _ => {
                 exchange.add_field("Allow", if is_modern { "POST" } else { METHODS });
-                Err(Rejection::new(
-                    405,
-                    "POST a message; GET and DELETE are for a session that `initialize` opened",
-                ))
+                let cause = "POST a message; GET and DELETE are for a session of `initialize`";
+                Err(Rejection::new(405, cause))
             }
         }
     }
 
-    fn post(&self, exchange: &mut Exchange<'_>, has_modern_field: bool) -> Handled {
+    fn post(&self, exchange: &mut Exchange<'_>, says_modern: bool) -> Handled {
         let (limit, mut skimmer) =
             (self.guard.settings.governance.max_message_bytes, Skimmer::default());
         let bytes = match exchange.read_body(limit, &mut |excess| skimmer.feed(excess)) {
-            Ok(bytes) => bytes,
             Err(Rejection { status: 413, reason }) => {
                 let message = Err(Rejection::new(413, reason + " (maxMessageBytes)"));
                 let frame = Frame::Oversized(&skimmer.finish());
-                self.route(exchange, &Post { frame, root: None, message }, has_modern_field);
-                return Ok(());
+                return self.route(exchange, &Post { frame, root: None, message }, says_modern);
             }
-            Err(rejection) => return Err(rejection),
+            read => read?,
         };
         let (bytes, malformed) = (without_bom(&bytes), |cause| Rejection::new(400, cause));
         let text = str::from_utf8(bytes).map_err(|_| "the message is not valid UTF-8".to_owned());
@@ -85,27 +81,27 @@ impl Endpoint {
         let message =
             root.map_err(String::clone).and_then(|root| Message::read(root, Sender::Client));
         let (frame, message) = (Frame::Whole(bytes), message.map_err(malformed));
-        self.route(exchange, &Post { frame, root: root.ok(), message }, has_modern_field);
-        Ok(())
+        self.route(exchange, &Post { frame, root: root.ok(), message }, says_modern)
     }
 
-    fn route(&self, exchange: &mut Exchange<'_>, post: &Post<'_>, has_modern_field: bool) {
+    fn route(&self, exchange: &mut Exchange<'_>, post: &Post<'_>, says_modern: bool) -> Handled {
         let is_handshake =
             matches!(&post.message, Ok(Message::Request { method, .. }) if method == "initialize");
         let is_modern =
-            post.root.is_some_and(modern::claims_version) || has_modern_field && !is_handshake;
+            post.root.is_some_and(modern::claims_version) || says_modern && !is_handshake;
         let handled = match (is_modern, is_handshake) {
             (true, _) => modern::post(self, exchange, post),
             (false, true) => legacy::initialize(self, exchange, post),
             (false, false) => legacy::post(self, exchange, post),
         };
-        let Err(Rejection { status, reason }) = handled else { return };
+        let Err(Rejection { status, reason }) = handled else { return Ok(()) };
         let code = match status {
             500.. => ErrorCode::Internal,
             400 if post.root.is_none() => ErrorCode::Parse,
             _ => ErrorCode::InvalidRequest,
         };
         exchange.respond(refusal(status, post.id(), code, &reason));
+        Ok(())
     }
 }
 

@@ -57,11 +57,8 @@ pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -
     session.send(Frame::Whole(edits.apply().as_bytes()), mailbox.number)?;
 
     let present = |text: String| {
-        let text = if method == "tools/list" {
-            endpoint.mirrors.learn(&text).unwrap_or(text)
-        } else {
-            text
-        };
+        let cleaned = (method == "tools/list").then(|| endpoint.mirrors.learn(&text));
+        let text = cleaned.flatten().unwrap_or(text);
         let Ok(document) = Document::outline(&text, DOWN_TO_META) else { return (200, text) };
         let message = document.root();
         (status_of(message, method), restore(message, id, token.as_ref().map(|(_, token)| token)))
@@ -87,21 +84,14 @@ fn check(
     let capabilities = request.find(&["params", "_meta", meta::CLIENT_CAPABILITIES]);
     let has_capabilities = capabilities.is_some_and(|it| it.kind() == Kind::Object);
     let modern = Modern::read(request).filter(|_| has_capabilities).ok_or_else(|| {
-        let cause = format!(
-            "params._meta needs {} and {}",
-            meta::PROTOCOL_VERSION,
-            meta::CLIENT_CAPABILITIES
-        );
-        fault(400, ErrorCode::InvalidParams, cause)
+        let needed = [meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES].join(" and ");
+        fault(400, ErrorCode::InvalidParams, format!("params._meta needs {needed}"))
     })?;
     for (name, wanted) in &mirrors.headers(&modern, request.raw()) {
         let (name, wanted) = (name.as_str(), wanted.to_str().unwrap_or_default());
         if !head.field(name).is_some_and(|given| mirror::agrees(name, given, wanted)) {
-            return Err(fault(
-                400,
-                ErrorCode::HeaderMismatch,
-                format!("the header {name} is missing or differs from the body"),
-            ));
+            let cause = format!("the header {name} is missing or differs from the body");
+            return Err(fault(400, ErrorCode::HeaderMismatch, cause));
         }
     }
     if modern.version != MODERN_REVISION {

@@ -109,13 +109,8 @@ impl Connection {
         peer.stream.set_write_timeout(Some(limits.write))?;
         let tls = tls.map(ServerConnection::new).transpose().map_err(io::Error::other)?;
         let socket = Socket { peer, allowance: limits.idle, started: Instant::now(), received: 0 };
-        Ok(Self {
-            input: BufReader::with_capacity(
-                BUFFER_BYTES,
-                Transport { socket, tls: tls.map(Box::new) },
-            ),
-            limits,
-        })
+        let transport = Transport { socket, tls: tls.map(Box::new) };
+        Ok(Self { input: BufReader::with_capacity(BUFFER_BYTES, transport), limits })
     }
 
     pub fn serve(mut self, handler: &Handler<'_>) {

@@ -87,10 +87,8 @@ impl Head {
             Some(_) if name == "host" => return Err(Rejection::new(400, "Host is repeated")),
             Some(known) => self.fields[known].1.extend([", ", &value]),
             None if self.fields.len() == MAX_FIELDS => {
-                return Err(Rejection::new(
-                    431,
-                    format!("there are more than {MAX_FIELDS} header fields"),
-                ));
+                let cause = format!("there are more than {MAX_FIELDS} header fields");
+                return Err(Rejection::new(431, cause));
             }
             None => self.fields.push((name, value)),
         }
@@ -190,19 +188,15 @@ impl<'a> Lines<'a> {
         self.line.clear();
         self.input.read_until(b'\n', &mut self.line)?;
         if self.line.pop() != Some(b'\n') {
-            return Err(match self.input.limit() {
-                0 => {
-                    Rejection::new(431, format!("the header is larger than {MAX_HEAD_BYTES} bytes"))
-                }
-                _ => io::Error::from(io::ErrorKind::UnexpectedEof).into(),
-            });
+            if self.input.limit() > 0 {
+                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+            }
+            let cause = format!("the header is larger than {MAX_HEAD_BYTES} bytes");
+            return Err(Rejection::new(431, cause));
         }
         let is_control = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
         if self.line.pop() != Some(b'\r') || self.line.iter().any(is_control) {
-            return Err(Rejection::new(
-                400,
-                "a line holds a control character or does not end in CRLF",
-            ));
+            return Err(Rejection::new(400, "a line holds a control character or lacks its CRLF"));
         }
         Ok(&self.line)
     }

@@ -123,7 +123,7 @@ impl Server {
                     }
                     lock(&self.peers).remove(&number);
                 };
-                if check_headroom().and_then(|()| spawn_in(threads, serve)).is_err() {
+                if check_headroom(peers.len()).and_then(|()| spawn_in(threads, serve)).is_err() {
                     peers.remove(&number);
                     evict_longest_waiting(&mut peers);
                 }

@@ -1,6 +1,6 @@
 //! A server behind a URL: Streamable HTTP of both eras, and the older HTTP+SSE.
 //!
-//! Each message is an exchange on a thread of its own. A failure becomes a JSON-RPC error for
+//! Each message is an exchange that has a thread to itself. A failure becomes a JSON-RPC error for
 //! the requests that it touches, and never ends the connection. A request is sent again only
 //! after the server has said that it did not take it.
 
