@@ -4,8 +4,10 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().flat_map(|&byte| hex_pair(byte)).map(char::from).collect()
 }
 
+#[inline(always)]
 pub fn hex_pair(byte: u8) -> [u8; 2] {
-    let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+    // Without a table, a loop over this is vectorised.
+    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
     [digit(byte >> 4), digit(byte & 15)]
 }
 

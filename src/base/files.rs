@@ -127,6 +127,22 @@ pub fn lock(lock_file: &Path, patience: Duration) -> io::Result<File> {
     }
 }
 
+/// Stdin and stdout without the standard library's locks and buffers.
+pub fn unbuffered_stdio() -> io::Result<(File, File)> {
+    let (input, output) = (io::stdin(), io::stdout());
+    #[cfg(unix)]
+    let (input, output) = {
+        use std::os::fd::AsFd;
+        (input.as_fd(), output.as_fd())
+    };
+    #[cfg(windows)]
+    let (input, output) = {
+        use std::os::windows::io::AsHandle;
+        (input.as_handle(), output.as_handle())
+    };
+    Ok((input.try_clone_to_owned()?.into(), output.try_clone_to_owned()?.into()))
+}
+
 /// Tells one version of a file from the next without reading it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {

@@ -1,5 +1,6 @@
 //! Making the tape of a text that is known to be valid JSON.
 
+use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
@@ -27,45 +28,69 @@ pub fn record(
 ) -> Result<Tape, ParseError> {
     let document = Document { text: text.into(), tape: Tape::for_a_message() };
     let mut recorder = Recorder { bytes: text.as_bytes(), document, cuts, levels, allows_repeats };
-    recorder.values(0, 0, 0)?;
+    recorder.values(0, 0)?;
     Ok(recorder.document.tape)
 }
 
 impl Recorder<'_> {
-    /// Notes the values from `at` on, and returns the end of the container or text that holds them.
-    fn values(
-        &mut self,
-        mut at: usize,
-        mut last_end: usize,
-        depth: usize,
-    ) -> Result<usize, ParseError> {
-        while let Some(&byte) = self.bytes.get(at) {
-            let start = at;
+    /// Notes the values from `at` on. Returns the end of the container or text that holds them, and
+    /// whether two of its keys might be equal.
+    fn values(&mut self, mut at: usize, depth: usize) -> Result<(usize, bool), ParseError> {
+        let (bytes, mut last_end) = (self.bytes, at.saturating_sub(1));
+        // Each key marks the bit that its length and last letter choose.
+        let (mut marks, mut last_mark, mut keys_may_repeat) = (0_u64, 0, false);
+        while let Some(&byte) = bytes.get(at) {
+            let (start, mut has_escapes) = (at, false);
             at += 1;
-            match byte {
-                b',' | b':' | b' ' | b'\t' | b'\r' | b'\n' => continue,
-                b'}' | b']' => break,
-                _ => {}
-            }
-            let (index, mut has_escapes) = (self.document.tape.reserve(), false);
             at = match byte {
-                b'"' => self.end_of_string(at, &mut has_escapes),
-                b'{' | b'[' if depth == self.levels => self.end_of_container(at),
-                b'{' | b'[' if depth == MAX_DEPTH => return Err(ParseError::TooDeep),
-                b'{' | b'[' => self.values(at, start, depth + 1)?,
+                b'"' => {
+                    let end = self.end_of_string(at, &mut has_escapes);
+                    let choice = usize::from(bytes[end - 2]).wrapping_add((end - start) << 3);
+                    last_mark = if has_escapes { u64::MAX } else { 1 << (choice % 64) };
+                    end
+                }
+                b':' => {
+                    keys_may_repeat |= marks & last_mark != 0;
+                    marks |= last_mark;
+                    continue;
+                }
+                b',' | b' ' | b'\t' | b'\r' | b'\n' => continue,
+                b'}' | b']' => break,
+                b'{' | b'[' if depth < self.levels => {
+                    at = self.container(start, start - last_end, depth + 1)?;
+                    last_end = at;
+                    continue;
+                }
+                b'{' | b'[' => self.end_of_container(at),
                 _ => self.end_of_word(at),
             };
-            let (gap, length) = ((start - last_end) as u32, (at - start) as u32);
-            let descendants = self.document.tape.entries_after(index);
-            self.document.tape.set(index, Extent { gap, length, descendants, has_escapes });
+            let (gap, length) =
+                (start.wrapping_sub(last_end) as u32, at.wrapping_sub(start) as u32);
+            self.document.tape.push(Extent { gap, length, descendants: 0, has_escapes });
             last_end = at;
-            if byte == b'{' && descendants > 2 && !self.allows_repeats {
-                check_keys(Json::at(&self.document, index, start))?;
-            }
         }
-        Ok(at)
+        Ok((at, keys_may_repeat))
     }
 
+    fn container(&mut self, start: usize, gap: usize, depth: usize) -> Result<usize, ParseError> {
+        if depth > MAX_DEPTH {
+            return Err(ParseError::TooDeep);
+        }
+        let index = self.document.tape.reserve();
+        let (end, keys_may_repeat) = self.values(start + 1, depth)?;
+        let (gap, length) = (gap as u32, (end - start) as u32);
+        let descendants = self.document.tape.entries_after(index);
+        self.document.tape.set(index, Extent { gap, length, descendants, has_escapes: false });
+        if keys_may_repeat
+            && !self.allows_repeats
+            && let Some(key) = repeated_key(Json::at(&self.document, index, start))
+        {
+            return Err(ParseError::RepeatedKey(shorten(&key, 64).into_owned()));
+        }
+        Ok(end)
+    }
+
+    #[inline(never)]
     fn end_of_container(&mut self, mut at: usize) -> usize {
         let mut depth = 1_usize;
         while depth > 0
@@ -121,36 +146,29 @@ fn next_quote_or_backslash(bytes: &[u8], mut at: usize) -> usize {
     (at..bytes.len()).find(|&at| matches!(bytes[at], b'"' | b'\\')).unwrap_or(at)
 }
 
-fn check_keys(object: Json<'_>) -> Result<(), ParseError> {
-    let mut earlier = [0; FEW_KEYS];
-    for (count, (key, _)) in object.entries().enumerate() {
-        let sketch = sketch(key.raw().as_bytes());
-        if count == FEW_KEYS || key.has_escapes() || earlier[..count].contains(&sketch) {
-            return repeated_key(object).map_or(Ok(()), |key| Err(ParseError::RepeatedKey(key)));
+#[inline(never)]
+fn repeated_key(object: Json<'_>) -> Option<Cow<'_, str>> {
+    let keys = object.members().map(|(key, _)| key);
+    let mut earlier = [const { Cow::Borrowed("") }; FEW_KEYS];
+    for (count, key) in keys.clone().enumerate() {
+        if count == FEW_KEYS {
+            return repeated_among_many(keys);
+        } else if earlier[..count].contains(&key) {
+            return Some(key);
         }
-        earlier[count] = sketch;
+        earlier[count] = key;
     }
-    Ok(())
+    None
 }
 
-/// Equal for equal spellings, and seldom for others.
-#[inline(always)]
-fn sketch(key: &[u8]) -> u64 {
-    let mix = |sketch: u64, part: u64| sketch.rotate_left(9) ^ part;
-    match key.first_chunk().zip(key.last_chunk()) {
-        Some((&first, &last)) => mix(u64::from_ne_bytes(first), u64::from_ne_bytes(last)),
-        None => key.iter().fold(0, |sketch, &byte| mix(sketch, byte.into())),
-    }
-}
-
-fn repeated_key(object: Json<'_>) -> Option<String> {
+fn repeated_among_many<'a>(
+    keys: impl Iterator<Item = Cow<'a, str>> + Clone,
+) -> Option<Cow<'a, str>> {
     let hasher = RandomState::new();
-    let hash = |key: &str| hasher.hash_one(key);
-    let mut hashes: Vec<u64> = object.members().map(|(key, _)| hash(&key)).collect();
+    let mut hashes: Vec<u64> = keys.clone().map(|key| hasher.hash_one(key)).collect();
     hashes.sort_unstable();
     hashes.windows(2).filter(|pair| pair[0] == pair[1]).find_map(|pair| {
-        let (key, _) = object.members().find(|(key, _)| hash(key) == pair[0])?;
-        let occurrences = object.members().filter(|(other, _)| *other == key).count();
-        (occurrences > 1).then(|| shorten(&key, 64).into_owned())
+        let key = keys.clone().find(|key| hasher.hash_one(key) == pair[0])?;
+        keys.clone().filter(|other| *other == key).nth(1)
     })
 }

@@ -50,14 +50,13 @@ impl Tape {
 
     #[inline(always)]
     pub fn set(&mut self, index: usize, extent: Extent) {
-        let Extent { gap, length, descendants, has_escapes } = extent;
-        let excess =
-            length >> DESCENDANTS | descendants >> (GAP - DESCENDANTS) | gap >> (ESCAPES - GAP);
-        self.entries[index] = if excess == 0 {
-            length | descendants << DESCENDANTS | gap << GAP | u32::from(has_escapes) << ESCAPES
-        } else {
-            self.spill(extent)
-        };
+        self.entries[index] = self.pack(extent);
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, extent: Extent) {
+        let entry = self.pack(extent);
+        self.entries.push(entry);
     }
 
     #[inline(always)]
@@ -75,8 +74,16 @@ impl Tape {
         }
     }
 
-    #[cold]
-    fn spill(&mut self, extent: Extent) -> u32 {
+    #[inline(always)]
+    fn pack(&mut self, extent: Extent) -> u32 {
+        let Extent { gap, length, descendants, has_escapes } = extent;
+        if length >> DESCENDANTS | descendants >> (GAP - DESCENDANTS) | gap >> (ESCAPES - GAP) == 0
+        {
+            return length
+                | descendants << DESCENDANTS
+                | gap << GAP
+                | u32::from(has_escapes) << ESCAPES;
+        }
         self.spilled.push(extent);
         SPILLED | (self.spilled.len() - 1) as u32
     }

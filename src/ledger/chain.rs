@@ -33,10 +33,11 @@ pub fn check(line: &[u8], previous: &Hash) -> Option<Hash> {
     (seal.strip_prefix(SEAL_START)?.strip_suffix(SEAL_END)? == digits(&hash)).then_some(hash)
 }
 
+#[inline(never)]
 pub fn digits(hash: &Hash) -> [u8; 64] {
     let mut digits = [0; 64];
-    for (pair, &byte) in digits.chunks_exact_mut(2).zip(hash) {
-        pair.copy_from_slice(&hex_pair(byte));
+    for (at, &byte) in hash.iter().enumerate() {
+        [digits[2 * at], digits[2 * at + 1]] = hex_pair(byte);
     }
     digits
 }

@@ -42,24 +42,26 @@ impl Encoder<'_> {
         });
         self.field("seq", &seq);
         self.field("time", &record.unix_ms);
+        if !matches!(record.body, Body::Outcome(_)) {
+            self.key("trace");
+            self.plain(record.trace_id.as_bytes());
+        }
         match record.body {
-            Body::Decision(decision) => self.decision(record.trace_id, decision),
+            Body::Decision(decision) => self.decision(decision),
             Body::Outcome(outcome) => self.outcome(&outcome),
-            Body::Event(event) => self.event(record.trace_id, &event),
+            Body::Event(event) => self.event(&event),
         }
     }
 
-    fn decision(&mut self, trace_id: &str, decision: &Decision) {
-        self.field("trace", trace_id);
+    fn decision(&mut self, decision: &Decision) {
         self.optional("method", decision.method, MAX_NAME_BYTES);
         self.optional("tool", Some(decision.tool), MAX_NAME_BYTES);
         self.optional("target", Some(decision.target), MAX_TEXT_BYTES);
         if decision.mutation == Mutation::Mutating {
             self.field("mutating", &true);
         }
-        self.raw(b",\"args\":\"");
-        self.raw(&chain::digits(&decision.argument_hash));
-        self.raw(b"\"");
+        self.key("args");
+        self.plain(&chain::digits(&decision.argument_hash));
         if decision.action != Action::Allow {
             self.field("action", &decision.action);
         }
@@ -97,8 +99,7 @@ impl Encoder<'_> {
         self.optional("error", outcome.error, MAX_TEXT_BYTES);
     }
 
-    fn event(&mut self, trace_id: &str, event: &Event) {
-        self.field("trace", trace_id);
+    fn event(&mut self, event: &Event) {
         self.field("event", &event.kind);
         self.raw(b",\"details\":{");
         for (position, (key, text)) in event.details.iter().enumerate() {
@@ -156,6 +157,7 @@ impl Encoder<'_> {
         self.scanner.redact(&format!("{key}=value")).ends_with(REDACTED)
     }
 
+    #[inline]
     fn optional(&mut self, key: &str, text: Option<&str>, max_bytes: usize) {
         if let Some(text) = text.filter(|text| !text.is_empty()) {
             self.key(key);
@@ -168,17 +170,24 @@ impl Encoder<'_> {
         self.value(&*shorten(&self.scanner.redact(text), max_bytes));
     }
 
-    #[inline]
+    #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, key: &str, value: &T) {
         self.key(key);
         self.value(value);
     }
 
-    #[inline]
     fn key(&mut self, key: &str) {
-        self.out.extend(*b",\"");
-        self.raw(key.as_bytes());
-        self.out.extend(*b"\":");
+        self.out.push(b',');
+        self.plain(key.as_bytes());
+        self.out.push(b':');
+    }
+
+    /// A string that needs no escapes.
+    #[inline]
+    fn plain(&mut self, text: &[u8]) {
+        self.out.push(b'"');
+        self.raw(text);
+        self.out.push(b'"');
     }
 
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) {

@@ -29,7 +29,12 @@ impl<R: Read> LineReader<R> {
     }
 
     /// Hands the next line to `take`, and returns false at the end of the stream.
+    #[inline(always)]
     pub fn read(&mut self, take: impl FnOnce(Frame<'_>)) -> io::Result<bool> {
+        // It waits here, in the fewest frames: after a context switch each return is mispredicted.
+        if self.input.fill_buf().is_ok_and(<[u8]>::is_empty) {
+            return Ok(false);
+        }
         let longest_line = self.limit + "\r\n".len();
         self.line.clear();
         if (&mut self.input).take(longest_line as u64).read_until(b'\n', &mut self.line)? == 0 {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::RequestId;
-use super::twins::position_among;
+use super::twins::reject_near;
 use crate::json::{Json, Kind};
 
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
@@ -59,13 +59,18 @@ impl<'a> Message<'a> {
         if root.kind() != Kind::Object {
             return Err("a message must be a JSON object".into());
         }
-        let mut members = [None; ENVELOPE_KEYS.len()];
+        let [mut version, mut id, mut method, mut params, mut result, mut error] = [None; 6];
         for (key, value) in root.members() {
-            if let Some(known) = position_among(&key, &ENVELOPE_KEYS)? {
-                members[known] = Some(value);
+            match &*key {
+                "jsonrpc" => version = Some(value),
+                "id" => id = Some(value),
+                "method" => method = Some(value),
+                "params" => params = Some(value),
+                "result" => result = Some(value),
+                "error" => error = Some(value),
+                other => reject_near(other, &ENVELOPE_KEYS)?,
             }
         }
-        let [version, id, method, params, result, error] = members;
         if version.and_then(Json::as_str).as_deref() != Some("2.0") {
             return Err(r#"a message must have "jsonrpc":"2.0""#.into());
         }
@@ -88,15 +93,13 @@ impl<'a> Message<'a> {
             return Err("a message must have exactly one of method, result and error".into());
         }
         let method = method.as_str().ok_or("the method must be a string")?;
-        position_among(&method, &JUDGED_METHODS)?;
+        reject_near(&method, &JUDGED_METHODS)?;
         let params = params.unwrap_or(Json::EMPTY_OBJECT);
         if !matches!(params.kind(), Kind::Object | Kind::Array) {
             return Err("params must be an object".into());
         }
         if sender == Sender::Client {
-            params
-                .members()
-                .try_for_each(|(key, _)| position_among(&key, &PARAMS_KEYS).map(drop))?;
+            params.members().try_for_each(|(key, _)| reject_near(&key, &PARAMS_KEYS))?;
         }
         match id {
             Some(id) => {

@@ -4,16 +4,13 @@ use crate::base::text::shorten;
 use crate::json::Json;
 
 /// A word that some parser would take for a known one, without being it, is an error.
-pub(super) fn position_among(word: &str, known: &[&str]) -> Result<Option<usize>, String> {
-    if let Some(position) = known.iter().position(|known| *known == word) {
-        return Ok(Some(position));
+pub(super) fn reject_near(word: &str, known: &[&str]) -> Result<(), String> {
+    if known.contains(&word) {
+        return Ok(());
     }
-    match known.iter().find(|known| reads_as(word, known)) {
-        Some(known) => {
-            Err(format!("{:?} could be read as {known:?}; spell it exactly so", shorten(word, 64)))
-        }
-        None => Ok(None),
-    }
+    known.iter().find(|known| reads_as(word, known)).map_or(Ok(()), |known| {
+        Err(format!("{:?} could be read as {known:?}; spell it exactly so", shorten(word, 64)))
+    })
 }
 
 pub(super) fn reads_as(word: &str, known: &str) -> bool {

@@ -154,6 +154,7 @@ impl Link {
         self.wait(state, patience, |state| STREAMS.iter().all(|&stream| state.is_written(stream)));
     }
 
+    #[inline(always)]
     fn flush_toward(&self, own: Stream) {
         let mut state = lock(&self.state);
         self.hand_off(&mut state, Some(own));
@@ -187,6 +188,7 @@ impl Link {
         }
     }
 
+    #[inline(always)]
     fn drain<'a>(
         &'a self,
         mut state: MutexGuard<'a, State>,

@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 #[cfg(any(target_env = "musl", test))]
+mod allocator;
+#[cfg(any(target_env = "musl", test))]
 mod copy;
 pub mod paths;
 pub mod process;

@@ -1,10 +1,12 @@
 //! The stdio wrapper.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::channel::{Receiver, Sender, channel};
+use crate::base::files::unbuffered_stdio;
 use crate::base::{Context, Result, spawn, warn};
 use crate::cli::args::{Args, Exit, YES};
 use crate::cli::select;
@@ -47,20 +49,26 @@ fn relay(guard: &Arc<Guard>) -> Exit {
         });
     })
     .context(|| "cannot watch for signals")?;
-    let link = guard.connect(Box::new(Stdout(report.clone())))?;
+    let (input, output) = unbuffered_stdio().context(|| "cannot open stdin and stdout")?;
+    let link = guard.connect(Box::new(Stdout { output, report: report.clone() }))?;
     let (reader, settings) = (link.clone(), &guard.settings);
-    let limit = settings.governance.max_message_bytes;
+    let lines = LineReader::new(input, settings.governance.max_message_bytes);
     let is_remote = matches!(settings.upstream, Upstream::Remote(_));
     let reading: Result<()> =
-        spawn("client input", move || read_client(&reader, limit, is_remote, &report))
+        spawn("client input", move || read_client(&reader, lines, is_remote, &report))
             .context(|| "cannot start a thread");
     reading.inspect_err(|_| link.abort())?;
     await_end(&link, &events, &closed);
     Ok(link.server_status().unwrap_or(YES))
 }
 
-fn read_client(link: &Arc<Link>, limit: usize, is_remote: bool, report: &Sender<Event>) {
-    let (mut lines, mut exchange, judge) = (LineReader::new(io::stdin(), limit), 0, link.clone());
+fn read_client(
+    link: &Arc<Link>,
+    mut lines: LineReader<File>,
+    is_remote: bool,
+    report: &Sender<Event>,
+) {
+    let (mut exchange, judge) = (0, link.clone());
     let mut read_waiting = move || loop {
         exchange += 1;
         match lines.read(|frame| judge.receive(frame, exchange)) {
@@ -116,17 +124,20 @@ fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>)
     }
 }
 
-struct Stdout(Sender<Event>);
+struct Stdout {
+    output: File,
+    report: Sender<Event>,
+}
 
 impl Client for Stdout {
     fn deliver(&self, parcel: &Parcel) {
-        if io::stdout().write_all(parcel.lines().as_bytes()).is_err() {
-            self.0.send(Event::ClientClosed);
+        if (&self.output).write_all(parcel.lines().as_bytes()).is_err() {
+            self.report.send(Event::ClientClosed);
         }
     }
 
     fn ended(&self, ending: &Ending) {
-        self.0.send(Event::ServerEnded(ending.clone()));
+        self.report.send(Event::ServerEnded(ending.clone()));
     }
 
     fn wants_empty_answers(&self) -> bool {
