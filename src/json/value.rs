@@ -139,17 +139,27 @@ impl<'a> Json<'a> {
 
     /// In the order of the keys' texts. Only places are sorted, to keep large objects small.
     pub(super) fn sorted_entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-        let keys = self.entries().map(|(key, _)| key);
-        let escaped = keys.clone().filter(|key| key.has_escapes());
-        let decoded: Vec<_> = escaped.filter_map(|key| Some((key.place, key.as_str()?))).collect();
-        let at = move |place| Self { place, ..self };
-        let text_at = |place| match decoded.binary_search_by_key(&place, |(place, _)| *place) {
-            Ok(found) => Some(Cow::Borrowed(&*decoded[found].1)),
-            Err(_) => at(place).as_str(),
+        // A key with escapes is decoded once. Its place is then its number here, with the top bit set.
+        const DECODED: u64 = 1 << 63;
+        let (mut texts, mut decoded) = (String::new(), Vec::new());
+        let place_of = |(key, _): (Self, _)| {
+            if !key.has_escapes() {
+                return key.place;
+            }
+            let start = texts.len() as u32;
+            texts += &key.text();
+            decoded.push((key.place, start, texts.len() as u32));
+            DECODED | (decoded.len() - 1) as u64
         };
-        let mut places: Vec<_> = keys.map(|key| key.place).collect();
+        let mut places: Vec<_> = self.entries().map(place_of).collect();
+        let text_at = |place: u64| match place.checked_sub(DECODED).map(|at| decoded[at as usize]) {
+            Some((_, start, end)) => texts[start as usize..end as usize].into(),
+            None => Self { place, ..self }.text(),
+        };
         places.sort_unstable_by(|&left, &right| text_at(left).cmp(&text_at(right)));
-        places.into_iter().map(at).map(|key| {
+        places.into_iter().map(move |place| {
+            let place = place.checked_sub(DECODED).map_or(place, |at| decoded[at as usize].0);
+            let key = Self { place, ..self };
             let index = key.index() + 1;
             let start = key.span().end + key.document.tape.get(index).gap as usize;
             (key, Self::at(key.document, index, start))
