@@ -30,7 +30,7 @@ fn oversized(body: &[u8]) {
     for (framing, mut sent) in
         [(Framing::Length(body.len() as u64), body), (Framing::Chunked, &chunks)]
     {
-        let mut excess = Vec::new();
+        let mut excess: Vec<u8> = Vec::new();
         let read = read_body(&mut sent, framing, body.len() / 2, &mut |it| excess.extend(it));
         assert_eq!(
             read.map_err(|it| it.status),
