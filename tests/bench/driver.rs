@@ -25,6 +25,7 @@ usage: make bench BENCH_ARGS='[OPTIONS] [ROW...]'
                         and {state} stands for an empty folder; in a peer for the HTTP rows,
                         {url} is the server and {profile} a profile that names it
   --runs N              runs of each subject, whose median counts (5)
+  --scale N             multiplies the sizes of payloads and the calls in flight (1)
   --cpu LIST            the cores that everything runs on, as for taskset (0)
   --disk DIR            where state goes on disk (the build folder)
   --ram DIR             where state goes in memory (/dev/shm)
@@ -64,6 +65,7 @@ fn measure(args: &[String]) -> Result<()> {
                 bench.peers.push(Subject::new(name, command)?);
             }
             "--runs" => bench.runs = value()?.parse()?,
+            "--scale" => bench.scale = value()?.parse()?,
             "--cpu" => cpu = value()?,
             "--disk" => bench.disk = value()?.into(),
             "--ram" => bench.ram = value()?.into(),

@@ -32,6 +32,7 @@ fn large(bench: &Bench) -> Result<()> {
 }
 
 fn added_time(bench: &Bench, work: Work) -> Result<()> {
+    let work = work.scaled(bench);
     let server =
         &[stand_ins::command(stand_ins::SERVER)?, vec![work.result_bytes.to_string()]].concat();
     let added = move |front: Front, scratch: &Scratch| -> Result<f64> {

@@ -18,6 +18,7 @@ pub struct Bench {
     pub guardian: Subject,
     pub peers: Vec<Subject>,
     pub runs: NonZeroUsize,
+    pub scale: NonZeroUsize,
     pub disk: PathBuf,
     pub ram: PathBuf,
 }
@@ -52,6 +53,7 @@ impl Bench {
             guardian: Subject { name: "guardian".into(), words: guardian },
             peers: Vec::new(),
             runs: 5.try_into()?,
+            scale: NonZeroUsize::MIN,
             disk: env!("CARGO_TARGET_TMPDIR").into(),
             ram: "/dev/shm".into(),
         })

@@ -43,6 +43,7 @@ fn large(bench: &Bench) -> Result<()> {
 }
 
 fn added_time(bench: &Bench, work: Work, replies: Replies) -> Result<()> {
+    let work = work.scaled(bench);
     let address = &start_server(work, replies)?;
     let mut guardian = bench.guardian.with(&["--url", "{url}"]);
     guardian.words.pop();

@@ -36,6 +36,7 @@ const LARGE_ARGUMENT: Work = Work { content_bytes: 512 * 1024, calls: 300, ..WRI
 const MEMORY_MB: f64 = 4.0;
 
 fn latency(bench: &Bench, place: &Path, work: Work) -> Result<Figures> {
+    let work = work.scaled(bench);
     bench.compare(place, &|subject, scratch| Client::open(subject, scratch, work)?.latency())
 }
 
@@ -77,8 +78,8 @@ fn large_argument(bench: &Bench) -> Result<()> {
 }
 
 fn many_reads(bench: &Bench) -> Result<()> {
-    let work = Work { calls: 50_000, ..READ };
-    let rate = |subject: &_, scratch: &_| Client::open(subject, scratch, work)?.rate(IN_FLIGHT);
+    let (work, in_flight) = (Work { calls: 50_000, ..READ }, IN_FLIGHT * bench.scale.get());
+    let rate = |subject: &_, scratch: &_| Client::open(subject, scratch, work)?.rate(in_flight);
     bench.compare(&bench.disk, &rate).map(|figures| figures.report_at_least_times("calls/s", 0.25))
 }
 
@@ -89,7 +90,9 @@ fn many_writes(bench: &Bench) -> Result<()> {
     };
     let mut trials = vec![("guardian, 1 in flight", rate(&bench.guardian, 1))];
     let subjects = bench.subjects().skip(1).chain([&bench.relay]);
-    trials.extend(subjects.map(|subject| (&*subject.name, rate(subject, IN_FLIGHT))));
+    trials.extend(
+        subjects.map(|subject| (&*subject.name, rate(subject, IN_FLIGHT * bench.scale.get()))),
+    );
     bench.alternate(trials).map(|figures| figures.report_at_least_times("calls/s", 5.0))
 }
 

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::harness::{Scratch, Subject, median};
+use crate::harness::{Bench, Scratch, Subject, median};
 use crate::stand_ins::{self, BUFFER_BYTES, SERVED};
 use crate::{Result, payload};
 
@@ -20,6 +20,14 @@ pub struct Work {
     pub content_bytes: usize,
     pub result_bytes: usize,
     pub calls: usize,
+}
+
+impl Work {
+    pub fn scaled(self, bench: &Bench) -> Self {
+        let [content_bytes, result_bytes] =
+            [self.content_bytes, self.result_bytes].map(|bytes| bytes * bench.scale.get());
+        Self { content_bytes, result_bytes, ..self }
+    }
 }
 
 pub struct Client {
