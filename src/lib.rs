@@ -6,6 +6,7 @@
 //! `docs/architecture.md` gives the layers.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![deny(clippy::unreachable, clippy::todo, clippy::unimplemented)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod approval;

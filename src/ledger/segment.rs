@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +14,11 @@ use crate::base::encoding::hex;
 use crate::base::files;
 
 const ROLL_BYTES: u64 = 64 << 20;
+/// Sessions read the clock before they take their turn, so their records may be out of order.
+const DISORDER_MS: u64 = 2000;
+/// After a roll has failed, the old file takes this much more before the next try.
+const ROLL_RETRY_BYTES: u64 = 1 << 20;
+const ROLL_RETRY_MS: u64 = 60_000;
 
 /// How far a file had come at some moment.
 #[derive(Clone, Copy)]
@@ -32,8 +38,9 @@ pub struct Segment {
     pub open_calls: u64,
     /// Another file has taken over, and this one takes only the outcomes that it is owed.
     pub is_retired: bool,
-    pub roll_at_ms: u64,
-    pub roll_at_bytes: u64,
+    /// The times that it takes. Readers rely on their order, so a clock that is set back ends it.
+    span_ms: Range<u64>,
+    roll_at_bytes: u64,
     /// When the file was last seen under its name.
     pub checked_ms: u64,
     pub written: Mark,
@@ -66,7 +73,7 @@ impl Segment {
             first_seq,
             open_calls: 0,
             is_retired: false,
-            roll_at_ms: (unix_ms / DAY_MS + 1) * DAY_MS,
+            span_ms: 0..(unix_ms / DAY_MS + 1) * DAY_MS,
             roll_at_bytes: ROLL_BYTES,
             checked_ms: unix_ms,
             written: start,
@@ -76,7 +83,15 @@ impl Segment {
     }
 
     pub fn is_due_to_roll(&self, unix_ms: u64) -> bool {
-        self.is_retired || self.written.bytes >= self.roll_at_bytes || unix_ms >= self.roll_at_ms
+        self.is_retired
+            || self.written.bytes >= self.roll_at_bytes
+            || !self.span_ms.contains(&unix_ms)
+    }
+
+    /// After a roll has failed.
+    pub fn postpone_roll(&mut self, unix_ms: u64) {
+        self.roll_at_bytes = self.written.bytes + ROLL_RETRY_BYTES;
+        self.span_ms = 0..unix_ms + ROLL_RETRY_MS;
     }
 
     pub fn write(&mut self, lines: &[u8], head: Hash, unix_ms: u64) -> io::Result<()> {
@@ -84,6 +99,7 @@ impl Segment {
         self.written.bytes += lines.len() as u64;
         self.written.head = head;
         self.written.time = self.written.time.max(unix_ms);
+        self.span_ms.start = self.span_ms.start.max(unix_ms.saturating_sub(DISORDER_MS));
         Ok(())
     }
 

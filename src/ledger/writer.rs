@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
 
 use sha2::Digest;
 
@@ -15,14 +16,13 @@ use super::upkeep::Retention;
 use super::{Body, Record, chain};
 use crate::base::crypto::Hash;
 use crate::base::encoding::hex;
-use crate::base::{Context, Result, lock, warn};
+use crate::base::{Context, Error, Result, lock, warn};
 use crate::config::{Enforcement, ServerState, Settings};
 use crate::json::{self, Json};
 use crate::secrets::Scanner;
 
-/// After a roll has failed, the old file takes this much more before the next try.
-const ROLL_RETRY_BYTES: u64 = 1 << 20;
-const ROLL_RETRY_MS: u64 = 60_000;
+/// A failure that took this long to come stands for this long.
+const STALL: Duration = Duration::from_secs(1);
 
 /// Proof that a record has been written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,6 +64,8 @@ pub(super) struct State {
     pub seq: u64,
     pub closed: bool,
     pub progress: Progress,
+    /// When the start of a file last failed after a long wait, and why.
+    stall: Option<(Instant, Error)>,
     buffer: Vec<u8>,
 }
 
@@ -224,20 +226,30 @@ impl Shared {
             state.segments.iter_mut().for_each(|segment| segment.checked_ms = record.unix_ms);
         }
         if state.segments.last().is_none_or(|last| last.is_due_to_roll(record.unix_ms)) {
-            match (self.start_segment(state, record.unix_ms), state.segments.last_mut()) {
+            match (self.start_unless_stalled(state, record.unix_ms), state.segments.last_mut()) {
                 (Ok(segment), _) => {
                     state.segments.iter_mut().for_each(|earlier| earlier.is_retired = true);
                     state.segments.push(segment);
                 }
                 (Err(error), Some(last)) if !last.is_retired => {
                     warn(format!("{error}; receipts still go to {}", last.name));
-                    last.roll_at_bytes = last.written.bytes + ROLL_RETRY_BYTES;
-                    last.roll_at_ms = record.unix_ms + ROLL_RETRY_MS;
+                    last.postpone_roll(record.unix_ms);
                 }
                 (Err(error), _) => return Err(io::Error::other(error)),
             }
         }
         Ok(state.segments.len() - 1)
+    }
+
+    /// The records that queued up behind a long, vain wait do not each wait again.
+    fn start_unless_stalled(self: &Arc<Self>, state: &mut State, unix_ms: u64) -> Result<Segment> {
+        if let Some((_, error)) = state.stall.as_ref().filter(|(end, _)| end.elapsed() < STALL) {
+            return Err(error.clone());
+        }
+        let began = Instant::now();
+        self.start_segment(state, unix_ms).inspect_err(|error| {
+            state.stall = (began.elapsed() > STALL).then(|| (Instant::now(), error.clone()));
+        })
     }
 
     fn start_segment(self: &Arc<Self>, state: &mut State, unix_ms: u64) -> Result<Segment> {

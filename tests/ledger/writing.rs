@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use mcp_guardian::base::clock::unix_ms;
 use mcp_guardian::json::Document;
 use mcp_guardian::ledger::*;
 use serde_json::json;
@@ -71,6 +72,19 @@ fn files_roll_daily_and_an_outcome_joins_its_decision() {
     drop(writer);
     assert_eq!(viewed(&scratch, &[], "outcome"), ["success", "success"]);
     assert_verify(&scratch, &[], 0, "2 calls, 4 records, 2 files.");
+}
+
+#[test]
+fn a_clock_that_jumps_to_and_fro_hides_no_call() {
+    let scratch = Scratch::new();
+    let mut writer = Writer::new(&scratch, 0);
+    for (target, minutes_ago) in [("/a", 1), ("/b", 120), ("/c", 0)] {
+        writer.now = unix_ms() - minutes_ago * 60_000;
+        writer.read(target);
+    }
+    drop(writer);
+    assert_eq!(viewed(&scratch, &["--since", "1h", "--limit", "9"], "target"), ["/a", "/c"]);
+    assert_verify(&scratch, &[], 0, "3 calls");
 }
 
 #[test]
