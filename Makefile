@@ -12,12 +12,14 @@ RELEASE = $(NAME)-$(VERSION)-$(STATIC_TARGET)
 INTEGRATION := tests/integration
 # The binary that the integration tests run.
 GUARDIAN ?= $(abspath $(CARGO_TARGET_DIR)/debug/$(NAME))
-# Panic messages hold source paths, which would otherwise differ between two builds.
-SAME_BYTES := "--remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo" "--remap-path-prefix=$(CURDIR)=."
-SMALL_LINK := -Clinker=rust-lld -Clink-arg=--icf=all -Clink-arg=--pack-dyn-relocs=relr \
-	-Clink-arg=--script=.ci/occasional.ld -Clink-arg=--script=.ci/no-unwind.ld
-# Cargo's form of a list of flags that may hold spaces.
-STATIC_FLAGS = $$(printf '%s\n' $(SAME_BYTES) $(SMALL_LINK) -Clink-arg=--wrap=memcpy | paste -sd "$$(printf '\037')" -)
+# Panic messages hold source paths, which would otherwise differ between two builds. Cargo parts
+# these flags at \037, so the paths may hold spaces.
+SAME_BYTES := CARGO_ENCODED_RUSTFLAGS="$$(printf '%s\037%s' \
+	"--remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo" "--remap-path-prefix=$(CURDIR)=.")"
+SMALL_BUILD := $(SAME_BYTES) PATH="$(CURDIR)/.ci:$$PATH" RUSTC_WORKSPACE_WRAPPER=rustc-for-size \
+	cargo rustc --release --locked --bin $(NAME)
+LINUX_LINK := -Clink-arg=-T.ci/layout.ld
+STATIC_LINK := -Clinker=rust-lld $(addprefix -Clink-arg=,--icf=all --pack-dyn-relocs=relr --wrap=memcpy)
 need_target = test -d "$$(rustc --print target-libdir --target $(1))" || rustup target add $(1)
 
 .PHONY: help build install demo test check cross-check integration-packages integration-check \
@@ -27,7 +29,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-19s%s\n", $$1, $$2 }' Makefile
 
 build: ## Build dist/mcp-guardian
-	cargo build --release --locked
+	$(SMALL_BUILD) -- $(if $(filter Linux,$(shell uname)),$(LINUX_LINK))
 	mkdir -p dist
 	install $(CARGO_TARGET_DIR)/release/$(NAME) dist/
 
@@ -89,8 +91,7 @@ fuzz: ## Run each of FUZZ_TARGETS for FUZZ_SECONDS (120)
 
 static: ## Build dist/mcp-guardian as one static Linux file (needs musl-gcc)
 	$(call need_target,$(STATIC_TARGET))
-	PATH="$(CURDIR)/.ci:$$PATH" RUSTC_WORKSPACE_WRAPPER=rustc-for-size \
-		CARGO_ENCODED_RUSTFLAGS="$(STATIC_FLAGS)" cargo build --release --locked --target $(STATIC_TARGET)
+	$(SMALL_BUILD) --target $(STATIC_TARGET) -- $(LINUX_LINK) $(STATIC_LINK)
 	mkdir -p dist
 	install $(CARGO_TARGET_DIR)/$(STATIC_TARGET)/release/$(NAME) dist/
 
