@@ -58,7 +58,11 @@ impl Profile {
         }
         let mut paths =
             EXTENSIONS.iter().map(|end| home.profiles_dir().join(format!("{name}.{end}")));
-        paths.find(|path| path.exists())
+        let is_named = |file: &PathBuf| file.file_stem().is_some_and(|stem| stem == name);
+        // The list has those whose extension is in capitals.
+        paths
+            .find(|path| path.exists())
+            .or_else(|| Self::files(home).ok()?.into_iter().find(is_named))
     }
 
     /// The profiles of the home, sorted.
@@ -166,7 +170,8 @@ pub(super) fn is_path(name: &str) -> bool {
 }
 
 fn has_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
+    let extension = path.extension().unwrap_or_default();
+    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// The sorted entries of a directory that need not exist.

@@ -12,14 +12,19 @@ use crate::base::text::BOM;
 use crate::base::{Error, Result};
 use crate::http::client::Url;
 
-#[derive(Clone, Default)]
+/// What all the references of one server may give together.
+const MAX_GIVEN_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
 pub struct Filler {
     pub secrets: Vec<String>,
+    given_bytes: usize,
 }
 
 impl Filler {
     pub fn text(&mut self, place: &Place<'_>, key: &str, value: &mut String) -> Result<()> {
-        let filled = fill(value, place.directory()).map_err(|cause| place.error(key, cause))?;
+        let filled =
+            self.fill(value, place.directory()).map_err(|cause| place.error(key, cause))?;
         if filled != *value || filled.contains("://") || is_credential(key, &filled) {
             self.secrets.push(filled.clone());
         }
@@ -68,26 +73,34 @@ impl Filler {
             )
         })
     }
-}
 
-/// What a reference gives is not searched for further references.
-fn fill(template: &str, base: &Path) -> Result<String> {
-    let (mut filled, mut rest) = (String::new(), template);
-    while let Some((before, after)) = rest.split_once("${") {
-        filled.push_str(before);
-        rest = after;
-        if !after.starts_with("env:") && !after.starts_with("file:") {
-            filled.push_str("${");
-        } else if before.ends_with('$') {
-            filled.push('{');
-        } else {
-            let (reference, tail) =
-                after.split_once('}').ok_or_else(|| Error::new("a `${` has no closing `}`"))?;
-            filled.push_str(&look_up(reference, base)?);
-            rest = tail;
+    /// What a reference gives is not searched for further references.
+    fn fill(&mut self, template: &str, base: &Path) -> Result<String> {
+        let (mut filled, mut rest) = (String::new(), template);
+        while let Some((before, after)) = rest.split_once("${") {
+            filled.push_str(before);
+            rest = after;
+            if !after.starts_with("env:") && !after.starts_with("file:") {
+                filled.push_str("${");
+            } else if before.ends_with('$') {
+                filled.push('{');
+            } else {
+                let (reference, tail) =
+                    after.split_once('}').ok_or_else(|| Error::new("a `${` has no closing `}`"))?;
+                let given = look_up(reference, base)?;
+                self.given_bytes += given.len();
+                if self.given_bytes > MAX_GIVEN_BYTES {
+                    let limit = MAX_GIVEN_BYTES >> 20;
+                    return Err(Error::new(format!(
+                        "references give more than the limit of {limit} MiB"
+                    )));
+                }
+                filled.push_str(&given);
+                rest = tail;
+            }
         }
+        Ok(filled + rest)
     }
-    Ok(filled + rest)
 }
 
 fn look_up(reference: &str, base: &Path) -> Result<String> {

@@ -101,10 +101,23 @@ fn references_are_filled_once_and_noted_as_secrets() {
 }
 
 #[test]
+fn the_case_of_an_extension_does_not_matter() {
+    let scratch = Scratch::new();
+    let file = scratch.write("home/profiles/p.YML", "upstream: {command: a}");
+    assert_contains(scratch.run(&["profiles"]).stdout, "p  stdio");
+    for name in ["p", file.to_str().unwrap()] {
+        assert_eq!(profile(name).settings(&home(&scratch)).unwrap().server_id, "p");
+    }
+}
+
+#[test]
 fn a_bad_profile_names_its_line_and_key_and_no_secret() {
     let scratch = Scratch::new();
     scratch.write("home/profiles/two-lines", "hunter2\nhunter2");
+    scratch.write("home/profiles/big", "x".repeat(4 << 20));
+    let five_times = format!("upstream: {{command: a, env: {{A: '{}'}}}}", "${file:big}".repeat(5));
     for (line, expected) in [
+        (&*five_times, "upstream.env.A: references give more than the limit of 16 MiB"),
         ("upstream: {transport: stdio}", "2:1: upstream.command: a stdio server needs a command"),
         ("upstream: {transport: sse}", "2:1: upstream.url: a remote server needs its URL"),
         ("upstream: {command: a, url: hunter2}", "2:24: upstream.url: this excludes `command`"),
