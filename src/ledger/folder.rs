@@ -9,8 +9,9 @@ use super::encode::HEADER_START;
 use super::lines;
 use crate::base::{Context, Result, Sort, files};
 
-/// File systems and archives round modification times down by as much as this.
-const MODIFIED_SLACK_MS: u64 = 2000;
+/// File systems and archives round modification times down by as much as this, and the times in a
+/// file may be out of order by as much.
+pub const SLACK_MS: u64 = 2000;
 
 /// A file as it was when the directory was listed.
 pub struct Listed {
@@ -55,7 +56,7 @@ pub fn list(dir: &Path) -> Result<Vec<Listed>> {
         let modified_ms = modified.and_then(|since| since.as_millis().try_into().ok());
         let earliest_ms = start_time(&name).unwrap_or(0);
         let latest_ms = modified_ms.unwrap_or(u64::MAX).max(earliest_ms);
-        let latest_ms = latest_ms.saturating_add(MODIFIED_SLACK_MS);
+        let latest_ms = latest_ms.saturating_add(SLACK_MS);
         listed.push(Listed { name, bytes: metadata.len(), earliest_ms, latest_ms });
     }
     Ok(listed)

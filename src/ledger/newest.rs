@@ -8,6 +8,7 @@ use super::damage::Damage;
 use super::encode::OUTCOME_START;
 use super::entry::{Ending, Parsed, Source, parse_line};
 use super::filter::Filter;
+use super::folder::SLACK_MS;
 use super::lines::LinesBackwards;
 use super::timeline::Part;
 
@@ -43,7 +44,7 @@ pub fn narrow(
     while wanted > 0
         && lines_left > 0
         && let Some((unix_ms, at)) = queue.pop()
-        && unix_ms >= filter.since_ms
+        && unix_ms.saturating_add(SLACK_MS) >= filter.since_ms
     {
         let (part, stage) = (&parts[at], std::mem::replace(&mut stages[at], Stage::Peeked));
         let is_peek = matches!(stage, Stage::Listed);

@@ -1,7 +1,8 @@
 //! The entries of any number of servers in the order of time, with memory that does not grow
 //! with their number.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -85,10 +86,12 @@ impl Snapshot {
 
 pub struct Timeline {
     filter: Filter,
-    /// Files not yet opened, the earliest last.
-    waiting: Vec<Part>,
-    /// The open files, each with its next entry. The earliest is last.
-    open: Vec<(Entry, Box<Reader>)>,
+    /// The earliest first. Its place here is a file's rank, which orders entries of one time.
+    parts: Vec<Part>,
+    /// For each file that has been opened, its next entry, until there is none.
+    files: Vec<Option<Box<(Entry, Reader)>>>,
+    /// The time and the rank of those entries.
+    queue: BinaryHeap<Reverse<(u64, usize)>>,
     pub damage: Damage,
     pub bytes_total: u64,
     pub bytes_read: u64,
@@ -97,32 +100,30 @@ pub struct Timeline {
 impl Timeline {
     fn new(mut parts: Vec<Part>, filter: &Filter, damage: Damage) -> Self {
         parts.order_by_key(|part| part.earliest_ms);
-        parts.reverse();
         Self {
             filter: filter.clone(),
             bytes_total: parts.iter().map(|part| part.end - part.start).sum(),
             bytes_read: 0,
-            waiting: parts,
-            open: Vec::new(),
+            parts,
+            files: Vec::new(),
+            queue: BinaryHeap::new(),
             damage,
         }
     }
 
-    /// Gives the file its place among the open ones, unless it has no more entries.
-    fn advance(&mut self, mut reader: Box<Reader>) {
+    /// Reads the file's next entry, and queues the file by it.
+    fn advance(&mut self, rank: usize, reader: &mut Reader) -> Option<Entry> {
         let before = reader.entries.offset;
         let next = reader.next(&self.filter, &mut self.damage);
         self.bytes_read += reader.entries.offset - before;
-        if let Some(Some(entry)) = self.damage.unless_ok(&reader.path, next) {
-            let is_later = |(other, its): &(Entry, Box<Reader>)| {
-                (other.unix_ms, its.rank) > (entry.unix_ms, reader.rank)
-            };
-            self.open.insert(self.open.partition_point(is_later), (entry, reader));
-        }
+        let entry = self.damage.unless_ok(&reader.path, next)??;
+        self.queue.push(Reverse((entry.unix_ms, rank)));
+        Some(entry)
     }
 
-    fn next_ms(&self) -> u64 {
-        self.open.last().map_or(u64::MAX, |(entry, _)| entry.unix_ms)
+    fn open(&mut self, part: Part) -> Option<Box<(Entry, Reader)>> {
+        let mut reader = self.damage.unless_ok(&part.path(), Reader::open(part))?;
+        Some(Box::new((self.advance(self.files.len(), &mut reader)?, reader)))
     }
 }
 
@@ -130,15 +131,17 @@ impl Iterator for Timeline {
     type Item = Entry;
 
     fn next(&mut self) -> Option<Entry> {
-        while self.waiting.last().is_some_and(|part| part.earliest_ms <= self.next_ms()) {
-            let part = self.waiting.pop()?;
-            let (path, rank) = (part.path(), usize::MAX - self.waiting.len());
-            if let Some(reader) = self.damage.unless_ok(&path, Reader::open(part, rank)) {
-                self.advance(reader);
-            }
+        while let Some(part) = self.parts.get(self.files.len())
+            && self.queue.peek().is_none_or(|Reverse((next_ms, _))| part.earliest_ms <= *next_ms)
+        {
+            let file = self.open(part.clone());
+            self.files.push(file);
         }
-        let (entry, reader) = self.open.pop()?;
-        self.advance(reader);
+        let Reverse((_, rank)) = self.queue.pop()?;
+        let mut file = self.files[rank].take()?;
+        let Some(following) = self.advance(rank, &mut file.1) else { return Some(file.0) };
+        let entry = std::mem::replace(&mut file.0, following);
+        self.files[rank] = Some(file);
         Some(entry)
     }
 }
@@ -147,8 +150,6 @@ impl Iterator for Timeline {
 struct Reader {
     part: Part,
     path: PathBuf,
-    /// Of entries with one time, those of the file that was opened first come first.
-    rank: usize,
     source: Arc<Source>,
     entries: Lines,
     ahead: Option<Lines>,
@@ -168,19 +169,11 @@ enum Passed {
 }
 
 impl Reader {
-    fn open(part: Part, rank: usize) -> io::Result<Box<Self>> {
+    fn open(part: Part) -> io::Result<Self> {
         let path = part.path();
         let entries = Lines::open(&path, part.start..part.end)?;
         let source = Source::read(&part.state, &part.name);
-        Ok(Box::new(Self {
-            part,
-            path,
-            rank,
-            source,
-            entries,
-            ahead: None,
-            passed: BTreeMap::new(),
-        }))
+        Ok(Self { part, path, source, entries, ahead: None, passed: BTreeMap::new() })
     }
 
     fn next(&mut self, filter: &Filter, damage: &mut Damage) -> io::Result<Option<Entry>> {

@@ -1,6 +1,6 @@
 //! `explain`: a short account of each session.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 
 use serde::{Serialize, Serializer};
@@ -96,7 +96,7 @@ fn by_topic<S: Serializer>(sections: &[Section], serializer: S) -> Result<S::Ok,
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     /// The one that was active last comes last.
-    sessions: Vec<Account>,
+    sessions: VecDeque<Account>,
     has_earlier_sessions: bool,
 }
 
@@ -139,12 +139,16 @@ impl Explanation {
     fn add(&mut self, entry: &Entry, limit: usize) {
         let event = if let Item::Event(kind, _) = entry.item { Some(kind) } else { None };
         match self.position(entry) {
-            Some(position) => self.sessions[position..].rotate_left(1),
+            Some(position) if position + 1 == self.sessions.len() => {}
+            Some(position) => {
+                let account = self.sessions.remove(position);
+                self.sessions.extend(account);
+            }
             // The process writes some events, such as a policy's change, outside any session.
             None if matches!(event, Some(EventKind::PolicyLoaded | EventKind::PolicyRejected)) => {
                 return;
             }
-            None => self.sessions.push(Account {
+            None => self.sessions.push_back(Account {
                 server: entry.source.server.clone(),
                 trace_id: entry.trace_id.clone(),
                 first: entry.unix_ms,
@@ -152,14 +156,14 @@ impl Explanation {
                 ..Account::default()
             }),
         }
-        let Some(account) = self.sessions.last_mut() else { return };
+        let Some(account) = self.sessions.back_mut() else { return };
         account.last = account.last.max(entry.unix_ms);
         match &entry.item {
             Item::Call(call) => account.add_call(call),
             Item::Event(kind, details) => account.add_event(*kind, details),
         }
         if self.sessions.len() > limit {
-            self.sessions.remove(0);
+            self.sessions.pop_front();
             self.has_earlier_sessions = true;
         }
     }

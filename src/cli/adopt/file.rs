@@ -1,7 +1,7 @@
 //! A client's configuration file: where its servers are, and how it is replaced.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::base::files::{self, Stamp};
 use crate::base::text::BOM;
@@ -75,6 +75,9 @@ impl ClientFile {
     pub fn save(&self, text: &str) -> Result<()> {
         let draft = files::with_suffix(&self.path, &format!(".{}.new", std::process::id()));
         let saved = (|| {
+            if (self.mark.len() + text.len()) as u64 > MAX_FILE_BYTES {
+                return Err(io::Error::other("it would be too large for `unwrap` to read"));
+            }
             let metadata = fs::metadata(&self.path)?;
             files::replace(&draft, [self.mark, text].concat().as_bytes())?;
             #[cfg(unix)]
@@ -84,7 +87,7 @@ impl ClientFile {
             }
             fs::set_permissions(&draft, metadata.permissions())?;
             if Stamp::of(&self.path) != self.stamp {
-                return Err(std::io::Error::other("another program just changed it; try again"));
+                return Err(io::Error::other("another program just changed it; try again"));
             }
             fs::rename(&draft, &self.path)?;
             files::sync_dir(files::directory_of(&self.path))
