@@ -19,7 +19,9 @@ SAME_BYTES := CARGO_ENCODED_RUSTFLAGS="$$(printf '%s\037%s' \
 SMALL_BUILD := $(SAME_BYTES) PATH="$(CURDIR)/.ci:$$PATH" RUSTC_WORKSPACE_WRAPPER=rustc-for-size \
 	cargo rustc --release --locked --bin $(NAME)
 LINUX_LINK := -Clink-arg=-T.ci/layout.ld
-STATIC_LINK := -Clinker=rust-lld $(addprefix -Clink-arg=,--icf=all --pack-dyn-relocs=relr --wrap=memcpy)
+# The last two are for src/sys/copy.rs and src/sys/backtrace.rs.
+STATIC_LINK := -Clinker=rust-lld $(addprefix -Clink-arg=,--icf=all --pack-dyn-relocs=relr \
+	--wrap=memcpy --allow-multiple-definition)
 need_target = test -d "$$(rustc --print target-libdir --target $(1))" || rustup target add $(1)
 
 .PHONY: help build install demo test check cross-check integration-packages integration-check \
@@ -91,7 +93,7 @@ fuzz: ## Run each of FUZZ_TARGETS for FUZZ_SECONDS (120)
 
 static: ## Build dist/mcp-guardian as one static Linux file (needs musl-gcc)
 	$(call need_target,$(STATIC_TARGET))
-	$(SMALL_BUILD) --target $(STATIC_TARGET) -- $(LINUX_LINK) $(STATIC_LINK)
+	$(SMALL_BUILD) --target $(STATIC_TARGET) --features no-backtrace -- $(LINUX_LINK) $(STATIC_LINK)
 	mkdir -p dist
 	install $(CARGO_TARGET_DIR)/$(STATIC_TARGET)/release/$(NAME) dist/
 

@@ -24,7 +24,6 @@ pub struct Source {
     pub file: String,
 }
 
-/// Its JSON form is a line of `view --json`, or of `export --format jsonl`.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub source: Arc<Source>,

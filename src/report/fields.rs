@@ -76,10 +76,3 @@ impl Writer {
 pub fn entry_json(entry: &Entry) -> String {
     Writer::default().only(entry).to_owned()
 }
-
-impl serde::Serialize for Entry {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let json = serde_json::value::RawValue::from_string(entry_json(self));
-        json.map_err(serde::ser::Error::custom)?.serialize(serializer)
-    }
-}

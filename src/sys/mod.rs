@@ -4,6 +4,8 @@
 
 #[cfg(any(target_env = "musl", test))]
 mod allocator;
+#[cfg(feature = "no-backtrace")]
+mod backtrace;
 #[cfg(any(target_env = "musl", test))]
 mod copy;
 pub mod paths;
