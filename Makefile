@@ -49,7 +49,7 @@ test: ## Run the tests that need only Rust
 check: ## Run rustfmt and clippy, on the fuzz targets too
 	cargo fmt --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --all-features -- -D warnings
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 
 # Nothing is linked, so `true` can stand in for the C tools that ring asks for. The folder of its

@@ -62,9 +62,7 @@ impl Source {
         let root = root.map_err(|fault| text.report(fault))?;
         // An editor that saves in place leaves the file empty for a moment.
         if root.literal() == Some(Literal::Null) {
-            return Err(
-                text.report(Fault::at(0, "the file is empty; `{}` is the least that it can hold"))
-            );
+            return Err(text.report(Fault::at(0, "the file is empty")));
         }
         Ok(Self { text, format, root })
     }

@@ -1,6 +1,6 @@
 //! The static file has no symbols, so its backtraces would say nothing. With the walk of the stack
 //! replaced by one that finds no frame, the optimiser drops the standard library's readers of ELF
-//! and DWARF. A panic still names its source line.
+//! and DWARF, and the linker the unwinder. A panic still names its source line.
 
 use std::ffi::{c_int, c_void};
 
@@ -10,4 +10,10 @@ const END_OF_STACK: c_int = 5;
 #[unsafe(no_mangle)]
 extern "C" fn _Unwind_Backtrace(_visit: *const c_void, _data: *mut c_void) -> c_int {
     END_OF_STACK
+}
+
+// SAFETY: only unwinding calls this, and a panic aborts before any begins.
+#[unsafe(no_mangle)]
+extern "C" fn _Unwind_Resume(_exception: *mut c_void) -> ! {
+    std::process::abort()
 }
