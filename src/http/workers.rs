@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -17,7 +17,6 @@ type Job = Box<dyn FnOnce() + Send>;
 /// One is always left to read. The third is for the request that follows an answer so closely
 /// that the last job has not yet ended.
 const STDIN_READERS: usize = 3;
-const HEADROOM_BYTES: usize = 32 << 20;
 const LASTING_THREADS: usize = 4;
 /// Any further idle thread ends after this time.
 const IDLE_PATIENCE: Duration = Duration::from_secs(2);
@@ -98,13 +97,21 @@ pub fn run(job: Job) {
     }
 }
 
-/// For `threads` whose number a peer decides. Under `ulimit -v`, their stacks would otherwise
-/// take the last of the address space, and the next allocation would end the process.
+/// For `threads` whose number a peer decides. Under `ulimit -v` their stacks must leave a quarter
+/// of the address space, since an allocation that fails ends the process.
 pub fn check_headroom(threads: usize) -> io::Result<()> {
-    let mut room = Vec::<u8>::new();
-    room.try_reserve_exact(if threads < LASTING_THREADS { 0 } else { HEADROOM_BYTES })?;
-    std::hint::black_box(room);
+    static CAP: LazyLock<Option<u64>> = LazyLock::new(|| own_figure("limits", "Max address space"));
+    let is_near = |cap: u64| own_figure("status", "VmSize:").is_some_and(|kb| kb > cap / 4096 * 3);
+    if threads >= LASTING_THREADS && CAP.is_some_and(is_near) {
+        return Err(io::Error::other("`ulimit -v` leaves room for no more"));
+    }
     Ok(())
+}
+
+/// What Linux says of this process. `None` elsewhere, and for "unlimited".
+fn own_figure(file: &str, label: &str) -> Option<u64> {
+    let text = std::fs::read_to_string(format!("/proc/self/{file}")).ok()?;
+    text.split_once(label)?.1.split_whitespace().next()?.parse().ok()
 }
 
 fn work() {

@@ -161,7 +161,8 @@ pub fn close(endpoints: &[Endpoint]) {
 fn side_by_side(count: usize, close: &(dyn Fn(usize) + Sync)) {
     std::thread::scope(|threads| {
         for number in 0..count {
-            if spawn_in(threads, move || close(number)).is_err() {
+            let room = workers::check_headroom(number);
+            if room.and_then(|()| spawn_in(threads, move || close(number))).is_err() {
                 close(number);
             }
         }

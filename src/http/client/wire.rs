@@ -11,6 +11,7 @@ use ureq::unversioned::transport::{
 };
 
 use super::failure::is_cut;
+use crate::http::impatient::Impatient;
 use crate::sys::sockets::is_quiet;
 
 /// Also the limit on a response's headers, as in Node.
@@ -62,7 +63,7 @@ impl Wire {
             if std::mem::replace(&mut self.write_timeout, limit) != limit {
                 self.socket.set_write_timeout(limit)?;
             }
-            match (&*self.socket).write_all(&self.unsent) {
+            match Impatient(&self.socket).write_all(&self.unsent) {
                 Err(error) if is_cut(error.kind()) => self.is_cut = true,
                 sent => sent.map_err(|error| failure(error, timeout.for_write()))?,
             }

@@ -9,6 +9,7 @@ use rustls::{ServerConfig, ServerConnection};
 
 use super::{Exchange, Handler, Limits, Response, read_head};
 use crate::base::lock;
+use crate::http::impatient::Impatient;
 
 /// How long a closing connection discards input. Closing at once would reset it, and the
 /// client could lose the response.
@@ -16,7 +17,6 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Small, since every open stream holds one. Large bodies are read past it.
 const BUFFER_BYTES: usize = 2048;
 const BYTES_PER_READ_LIMIT: usize = 1024 * 1024;
-const BYTES_PER_WRITE_LIMIT: usize = 256 * 1024;
 
 /// What the accepting thread knows of a connection.
 pub(super) struct Peer {
@@ -65,14 +65,7 @@ impl Read for Socket {
 
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (piece, started) = (&bytes[..bytes.len().min(BYTES_PER_WRITE_LIMIT)], Instant::now());
-        let written = (&self.peer.stream).write(piece)?;
-        // A write that times out half done is no error to the system.
-        let limit = || self.peer.stream.write_timeout().ok().flatten().unwrap_or_default();
-        if written < piece.len() && started.elapsed() > limit() / 2 {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        Ok(written)
+        Impatient(&self.peer.stream).write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
