@@ -16,6 +16,7 @@ use super::failure::is_unknown_issuer;
 use super::tls::Trust;
 use super::wire::{BUFFER_BYTES, Wire};
 use crate::base::VERSION;
+use crate::http::workers::check_headroom;
 
 /// For the name look-up, and again for TCP, the proxy's tunnel and TLS together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -78,7 +79,10 @@ impl transport::Connector for Connector {
         let addrs = match proxy {
             Some(_) => details.resolver.empty(),
             None => {
-                DefaultResolver::default().resolve(details.uri, details.config, details.timeout)?
+                // A look-up with a time limit takes a thread of its own.
+                let limit =
+                    check_headroom(usize::MAX).map(|()| details.timeout).unwrap_or_default();
+                DefaultResolver::default().resolve(details.uri, details.config, limit)?
             }
         };
         let attempt = |tls: &RustlsConnector, config: &Config| {
