@@ -15,8 +15,8 @@ use crate::base::{Context, Result, files, warn};
 use crate::config::{ServerState, Telemetry};
 use crate::json;
 
-/// The log is rewritten once it has this many lines that no longer count.
-const MAX_STALE_LINES: usize = 1024;
+/// The log is rewritten once it has twice the lines that count, and this many more.
+const SPARE_LINES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exporter {
@@ -46,7 +46,8 @@ impl Exporter {
 pub struct Cursor {
     tail: Tail,
     path: PathBuf,
-    stale_lines: usize,
+    lines: usize,
+    max_lines: usize,
     lock: std::fs::File,
 }
 
@@ -65,13 +66,14 @@ impl Cursor {
             Err(error) if error.kind() == io::ErrorKind::TimedOut => return Ok(None),
             lock => lock.cannot("lock", &path)?,
         };
-        let (positions, stale_lines) = read_log(&path)?;
+        let (positions, lines) = read_log(&path)?;
+        let max_lines = 2 * positions.len() + SPARE_LINES;
         if !path.exists() {
             // From now on, retention waits for this exporter in every process.
             files::replace(&path, b"").cannot("write", &path)?;
         }
         let tail = Tail::resume(state, positions.into_values().collect());
-        Ok(Some(Self { tail, path, stale_lines, lock }))
+        Ok(Some(Self { tail, path, lines, max_lines, lock }))
     }
 
     /// Up to `limit` more entries, each a finished call or an event. It does not wait.
@@ -94,14 +96,14 @@ impl Cursor {
         appended
             .and_then(|mut log| log.write_all(&log_text(moves.iter())))
             .cannot("write", &self.path)?;
-        self.stale_lines += moves.len();
-        if self.stale_lines > MAX_STALE_LINES { self.compact() } else { Ok(()) }
+        self.lines += moves.len();
+        if self.lines > self.max_lines { self.compact() } else { Ok(()) }
     }
 
     fn compact(&mut self) -> Result<()> {
         let (mut positions, _) = read_log(&self.path)?;
         positions.retain(|name, _| self.path.with_file_name(name).exists());
-        self.stale_lines = 0;
+        (self.lines, self.max_lines) = (positions.len(), 2 * positions.len() + SPARE_LINES);
         files::replace(&self.path, &log_text(positions.values())).cannot("write", &self.path)
     }
 }
@@ -111,21 +113,21 @@ fn log_text<'a>(positions: impl Iterator<Item = &'a Position>) -> Vec<u8> {
     lines.fold(String::from("\n"), |text, line| text + &line + "\n").into_bytes()
 }
 
-/// The position in each file, and the number of lines that later ones have replaced.
+/// The position in each file, and the number of lines.
 pub(super) fn read_log(path: &Path) -> Result<(BTreeMap<String, Position>, usize)> {
-    let (mut positions, mut stale_lines) = (BTreeMap::new(), 0);
+    let (mut positions, mut count) = (BTreeMap::new(), 0);
     let mut read = || -> io::Result<()> {
         let mut lines = Lines::open(path, 0..u64::MAX)?;
         while let Some((_, line)) = lines.next()? {
             let position = json::decode(line).ok();
             let is_receipts = |at: &Position| super::folder::start_time(&at.file).is_some();
             if let Some(position) = position.filter(is_receipts) {
-                stale_lines +=
-                    usize::from(positions.insert(position.file.clone(), position).is_some());
+                positions.insert(position.file.clone(), position);
+                count += 1;
             }
         }
         Ok(())
     };
     files::if_present(read()).cannot("read", path)?;
-    Ok((positions, stale_lines))
+    Ok((positions, count))
 }
