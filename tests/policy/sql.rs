@@ -46,6 +46,7 @@ fn ordinary_reads_pass_in_every_dialect() {
             "SHOW CREATE TABLE t",
             "SHOW CHARACTER SET",
             "SELECT /*+ INDEX(t) */ 名前 FROM 顧客 FETCH FIRST 3 ROWS ONLY",
+            "SELECT ชื่อ, prix€ AS backup FROM t WHERE a = '£' FOR UPDATE",
             "SELECT created, dropped, execution_id FROM t",
         ],
     );
@@ -100,6 +101,15 @@ fn a_write_is_found_wherever_it_stands() {
             "SELECT 1 SHUTDOWN",
             "SELECT 1 DELETE ..t",
             "SELECT 1 DISABLE TRIGGER a ON t",
+            "SELECT 1 DROP DEFAULT .d",
+            "SELECT £ DELETE FROM t",
+            "SELECT 1,€DROP\u{200b}TABLE t",
+            "SELECT £.DROP TABLE t",
+            "SELECT ¥-/**/EXEC p",
+            "SELECT £ SHUTDOWN",
+            "SELECT £ INTO c",
+            "SELECT 1 MERGE t USING u ON 1=1 WHEN NOT\u{200b}MATCHED THEN\u{200b}INSERT (a) VALUES (1)",
+            "SELECT 1 a\u{301}as DELETE t",
         ],
     );
 }
@@ -150,6 +160,7 @@ fn a_write_needs_each_of_its_operations_and_no_others() {
     let writer = Trial::of_checks("sql_operations: [INSERT, CREATE, ALTER, SET, EXEC]");
     writer.expect_under("query", "allow", &[
         "INSERT INTO t (a) VALUES (1) ON CONFLICT DO NOTHING", "INSERT OR IGNORE INTO t VALUES (1)", "EXECUTE p", "ALTER TABLE t ALTER a DROP NOT NULL",
+        "\u{feff}INSERT INTO t VALUES (1)",
         "CREATE TABLE t (a INT REFERENCES u ON DELETE SET NULL ON UPDATE CASCADE, b TIMESTAMP ON UPDATE CURRENT_TIMESTAMP)",
     ]);
     writer.expect_under(
@@ -163,6 +174,9 @@ fn a_write_needs_each_of_its_operations_and_no_others() {
             "INSERT INTO t VALUES (1) ON DUPLICATE KEY UPDATE full = 1",
             "CREATE TRIGGER g AFTER INSERT ON t FOR EACH ROW UPDATE of SET a = 1",
             "SET NOCOUNT ON DROP TABLE t",
+            "SET NOCOUNT ON DELETE no",
+            "SET NOCOUNT ON UPDATE now SET a = 1",
+            "SET STATEMENT max_statement_time = 1 FOR DROP TABLE t",
         ],
     );
 }

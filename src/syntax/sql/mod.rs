@@ -57,7 +57,13 @@ fn read(mut tokens: Tokens<'_>, dialect: Dialect, visit: &mut dyn FnMut(&str)) -
             ";" => is_readable &= statement.finish(visit),
             INVALID => statement.is_invalid = true,
             "(" => {}
-            _ => statement.read(&near, dialect),
+            token => {
+                statement.read(&near, dialect);
+                // What stands before it is in doubt, so that cannot make a name of a keyword.
+                if tokens.odd_signs & 0b1100 != 0 && token != "INTO" {
+                    statement.read(&["$", "$", token, near[3], near[4]], dialect);
+                }
+            }
         }
     }
     is_readable

@@ -81,7 +81,7 @@ impl<'t> Statement<'t> {
     }
 
     pub fn read(&mut self, near: &Near<'t>, dialect: Dialect) {
-        let [_, _, token, after, _] = *near;
+        let [_, before, token, after, _] = *near;
         if self.head.is_empty() {
             match token {
                 // The start of a comment in another dialect.
@@ -92,6 +92,9 @@ impl<'t> Statement<'t> {
                 _ => self.start(token),
             }
         } else if token.len() == 1 {
+        } else if (self.head, before) == ("SET", "FOR") && is_known(token) {
+            // MariaDB's `SET STATEMENT a = 1 FOR …`.
+            self.start(token);
         } else if matches!(self.head, "EXPLAIN" | "DESCRIBE")
             // Other words after `EXPLAIN` are its options, or the name of a table.
             && after != ";"
@@ -194,7 +197,7 @@ impl<'t> Statement<'t> {
                 let is_clause = matches!(after, "CONSTRAINT" | "NOT" | "FOREIGN" | "KEY")
                     || (after, later) == ("PRIMARY", "KEY")
                     || (self.head == "ALTER" && after == "COLUMN")
-                    || (after == "DEFAULT" && !is_operand(later))
+                    || (after == "DEFAULT" && !is_operand(later) && later != ".")
                     || (self.head == "SHOW" && before == "SHOW");
                 is_operand(after) && !is_clause
             }
@@ -226,8 +229,12 @@ impl<'t> Statement<'t> {
     /// or part of a clause such as `FOR UPDATE` or `ON DELETE CASCADE`.
     fn is_verb(&self, near: &Near<'_>) -> bool {
         let [earlier, before, word, after, later] = *near;
-        let is_action =
-            matches!(after, "CASCADE" | "RESTRICT" | "SET" | "NO" | "CURRENT_TIMESTAMP" | "NOW");
+        let is_action = matches!(
+            (word, after, later),
+            (_, "CASCADE" | "RESTRICT" | "SET" | "CURRENT_TIMESTAMP", _)
+                | (_, "NO", "ACTION")
+                | ("UPDATE", "NOW", "(")
+        );
         let follows_clause = match (earlier, before) {
             (_, "ON") => is_action || !self.has_set,
             ("ON", "COMMIT") => !self.has_set,

@@ -23,6 +23,9 @@ pub struct Tokens<'t> {
     /// Whether MySQL's `/*!50700 … */` is code. That depends on the server's version.
     runs_versioned_comments: bool,
     in_code_comment: bool,
+    /// A bit for each token, the latest lowest: before it stood a sign beyond ASCII. SQL Server
+    /// may take that for a space, for part of a name, or for money, as in `SELECT £`.
+    pub odd_signs: u8,
 }
 
 impl<'t> Tokens<'t> {
@@ -32,7 +35,14 @@ impl<'t> Tokens<'t> {
         dialect: Dialect,
         runs_versioned_comments: bool,
     ) -> Self {
-        Self { rest: text, capitals, dialect, runs_versioned_comments, in_code_comment: false }
+        Self {
+            rest: text,
+            capitals,
+            dialect,
+            runs_versioned_comments,
+            in_code_comment: false,
+            odd_signs: 0,
+        }
     }
 
     fn advance(&mut self, bytes: usize) {
@@ -212,6 +222,7 @@ impl<'t> Iterator for Tokens<'t> {
 
     fn next(&mut self) -> Option<Token<'t>> {
         let dialect = self.dialect;
+        self.odd_signs <<= 1;
         let first = loop {
             let first = self.rest.chars().next()?;
             let is_space = match first {
@@ -220,6 +231,7 @@ impl<'t> Iterator for Tokens<'t> {
                 _ => dialect == Sqlserver && !first.is_alphabetic(),
             };
             if is_space {
+                self.odd_signs |= u8::from(!first.is_whitespace() && dialect == Sqlserver);
                 self.advance(first.len_utf8());
             } else if !matches!(first, '-' | '#' | '/' | '*') || !self.skip_comment() {
                 break first;
