@@ -94,7 +94,15 @@ fn starts_word(key: &str, length: usize) -> bool {
 /// Whether the text of a [`Subject::Place`] is a path, and one that leads out of any folder.
 pub fn leads_out(text: &str) -> bool {
     let climbs = || text.contains("..") && text.split(['/', '\\']).any(|name| name == "..");
-    (Path::new(text).has_root() || text.starts_with("~/") || climbs()) && !text.contains('\n')
+    // A comment, a pattern or a build label: `/* a */`, `/^a/`, `//a:b`.
+    let is_code = || {
+        let name = text.split('/').find(|name| !name.is_empty());
+        text.strip_prefix('/').is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+            && !text.contains('\\')
+            && name.is_some_and(|name| Path::new("/").join(name).symlink_metadata().is_err())
+    };
+    let is_absolute = Path::new(text).has_root() && !(cfg!(unix) && is_code());
+    (is_absolute || text.starts_with("~/") || climbs()) && !text.contains('\n')
 }
 
 /// A member that may hold text: a string, a list, or an object whose keys are paths.
@@ -140,6 +148,19 @@ pub fn each_member<'a>(
     walk(parent, false, visit)
 }
 
+fn is_file_name(key: &str) -> bool {
+    key.contains(['/', '\\', '.'])
+}
+
+/// `files: {"src/a.rs": "its content"}`, but not `files: {include: […]}`, nor the `paths` of an
+/// API description or a tsconfig.
+fn is_map_of_files(key: &str, map: Json<'_>) -> bool {
+    let is_files = folded(key).ends_with("files");
+    let is_content = |value: Json<'_>| is_files || value.kind() == Kind::String;
+    key.ends_with(['s', 'S'])
+        && map.members().any(|(name, value)| is_file_name(&name) && is_content(value))
+}
+
 fn walk<'a>(
     parent: Json<'a>,
     is_file_map: bool,
@@ -148,7 +169,6 @@ fn walk<'a>(
     if parent.kind() != Kind::Object {
         return parent.items().try_for_each(|item| walk(item, false, visit));
     }
-    let is_file_name = |key: &str| key.contains(['/', '\\', '.']);
     let commands = &Cell::new(0);
     for (key, value) in parent.entries() {
         let kind = value.kind();
@@ -157,11 +177,8 @@ fn walk<'a>(
         }
         let key = &key.as_str().unwrap_or_default();
         let subject = Subject::of(key);
-        // `files: {"src/a.rs": "its content"}`, but not `files: {include: […]}`.
-        let maps_files = kind == Kind::Object
-            && subject == Some(Subject::Path)
-            && key.ends_with(['s', 'S'])
-            && value.members().any(|(name, _)| is_file_name(&name));
+        let maps_files =
+            kind == Kind::Object && subject == Some(Subject::Path) && is_map_of_files(key, value);
         let is_content = is_file_map && is_file_name(key);
         if !is_content && (maps_files || kind != Kind::Object) {
             visit(Member { key, subject, value, parent, commands })?;

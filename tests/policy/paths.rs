@@ -250,6 +250,14 @@ fn a_key_that_may_hold_a_path_is_judged_if_its_text_leads_out() {
         .expect("deny", &[("target", "/etc/x"), ("to", "~/a"), ("new_name", "a/../b")].map(beside));
     let others = [("target", "main..origin/dev"), ("to", "a@b.test"), ("output", "// a\nb")];
     trial.expect("allow", &others.map(beside));
+    let code = [("from", "// a note"), ("to", "/* a */"), ("target", "//a:b"), ("name", "/^a$/")];
+    trial.expect("allow", &code.map(beside));
+    let paths = ["//etc/x", "/./x", "/", "/new/x", "// a/../etc/x"];
+    trial.expect("deny", &paths.map(|text| beside(("to", text))));
+    assert_contains(&trial.judge("t", beside(("link", "/login")))["reason"], "path_keys");
+    let document = json!({"paths": {"/users": {}, "@/*": ["a"]}});
+    let call = json!({"path": "src/a", "json": document});
+    assert_eq!(trial.judge("t", call)["arguments"]["json"], document);
     assert_eq!(trial.judge("t", beside(("to", "src/../src")))["arguments"]["to"], "src/../src");
 }
 

@@ -90,7 +90,7 @@ fn the_home_and_the_state_are_closed_by_any_route() {
     guarded.expect(false, true, "content", &["ROOT/user/guardian"]);
     guarded.expect(false, true, "url", &["https://example.test/../../../state"]);
     let copy = json!({"source": "ROOT/user", "destination": "a"});
-    assert!(guarded.denies(copy.clone(), true) && !guarded.denies(copy, false));
+    assert!(guarded.denies_call("copy", copy.clone(), true) && !guarded.denies(copy, false));
 }
 
 #[test]
@@ -122,6 +122,18 @@ fn the_names_of_tool_and_key_tell_what_happens_to_a_path() {
         ("deleteDirectory", json!({"path": "ROOT/user"}), true),
         ("rm", json!({"path": "/"}), true),
         ("delete_files", json!({"cwd": "ROOT", "paths": ["a"]}), false),
+        ("delete_file", json!({"directory": "conf", "filename": "a"}), false),
+        ("delete_files", json!({"path": ".", "pattern": "*.pyc"}), false),
+        ("move_files", json!({"paths": ["a"], "dir": "."}), false),
+        ("move_files", json!({"paths": ["conf"], "dir": "a"}), true),
+        ("move_file", json!({"source": "a", "folder": "."}), false),
+        ("move_file", json!({"file_id": "a", "parent_folder": "/"}), false),
+        ("rename", json!({"path": "conf", "new_name": "a"}), true),
+        ("delete_path", json!({"path": "conf", "session_id": "a", "reason": "b"}), true),
+        ("build", json!({"source": "ROOT", "target": "release"}), false),
+        ("zip_folder", json!({"source": "ROOT", "output": "a"}), true),
+        ("run", json!({"command": "rm policy.yml", "workingDirectory": "conf"}), true),
+        ("run", json!({"command": "rm -r conf", "workdir": "../other"}), false),
         ("create_redirect", json!({"from": "/", "to": "/a"}), false),
         ("remove_redirect", json!({"from": "/"}), false),
         ("delete_branch", json!({"path": "."}), false),
@@ -197,6 +209,10 @@ fn commands_cannot_act_as_the_operator() {
             "rm -rf ROOT/user",
             "sudo rm -r ..",
             "mv ../user /a",
+            "mv -t /a ../user",
+            "rm\t-r\t../user",
+            "cp a conf/policy.yml -f",
+            "cp -t conf /a/policy.yml",
             "cd ..; rm -r work",
             "echo a > $MCP_GUARDIAN_HOME/config.json",
         ],
@@ -229,7 +245,9 @@ fn commands_cannot_act_as_the_operator() {
             "export MCP_GUARDIAN_HOME=ROOT/user/guardian",
             "git add conf/policy.yml && git commit -m 'ROOT/state is closed'",
             "rm -rf target ../user/cache \"$DIR/\" ''",
-            "mv a ..; mv -t . a",
+            "mv a ..; mv -t . a; mv a . -f; mv -vt . a; mv --target-directory . a",
+            "cp -t /a conf/policy.yml; rsync -rt conf/policy.yml /a",
+            "rm -rf build ./*",
             "git rm -r --cached .",
             "cd .. && ls | xargs -I{} rm -r {}/",
         ],

@@ -202,7 +202,9 @@ impl TextCheck {
     fn check_place(&self, member: Member<'_, '_>) -> Result<(), String> {
         let (None, Test::Path(paths)) = (&self.keys, &self.test) else { return Ok(()) };
         member.each_text(&mut |value| match value.text() {
-            text if leads_out(&text) => paths.check(&text).map(drop),
+            text if leads_out(&text) => paths.check(&text).map(drop).map_err(|cause| {
+                format!("{cause} If it is no path, ask the user to set `path_keys` in the policy.")
+            }),
             _ => Ok(()),
         })
     }

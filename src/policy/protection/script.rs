@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::usage::{FILE_COPIERS, Use, uses};
+use super::usage::{Use, destination, uses};
 use super::{PROGRAM, SelfProtection};
 use crate::base::files::read_limited;
 use crate::base::text::prefix;
 use crate::policy::checks::phrase::Phrase;
 use crate::policy::command_text::{check_pipelines, each_command_text};
-use crate::policy::keys::Member;
+use crate::policy::keys::{Member, same_key};
 use crate::policy::location::{self, MAX_PATH_BYTES};
 use crate::syntax::shell::{Command, program_name};
 
@@ -17,6 +17,8 @@ pub const TELLTALES: [&str; 4] = ["MCP_GUARDIAN_HOME", "rm ", "mv ", "cargo "];
 /// `serve` is here because it prints a link that signs the operator in.
 const OPERATOR_COMMANDS: &str = "approve approvals deny trust halt resume bump constraints wrap \
     unwrap login --login logout serve";
+/// Beside a command, these say where it runs.
+const CWD_KEYS: &str = "cwd workdir working_dir working_directory directory";
 /// For a directory that `cd` or `cp` names, since each other word is joined to it.
 const MAX_ENTERED_BYTES: usize = 256;
 const MAX_MANIFEST_BYTES: u64 = 64 << 10;
@@ -42,7 +44,7 @@ fn operator_command(words: &[String]) -> Option<&'static str> {
 }
 
 fn unquote(text: &str) -> String {
-    let mut unquoted = text.replace("\\\n", "");
+    let mut unquoted = text.replace("\\\n", "").replace('\t', " ");
     unquoted.retain(|c| !matches!(c, '\'' | '"' | '\\'));
     unquoted
 }
@@ -53,7 +55,10 @@ fn for_the_user(name: &str) -> String {
 
 impl SelfProtection {
     pub(super) fn check_commands(&self, member: Member<'_, '_>) -> Result<(), String> {
-        let cwd = member.parent.get_str("cwd").filter(|cwd| cwd.len() <= MAX_ENTERED_BYTES);
+        let is_cwd = |key: &str| CWD_KEYS.split(' ').any(|known| same_key(key, known));
+        let cwd = member.parent.members().find(|(key, _)| is_cwd(key));
+        let cwd =
+            cwd.and_then(|(_, cwd)| cwd.as_str()).filter(|cwd| cwd.len() <= MAX_ENTERED_BYTES);
         each_command_text(member, &mut |text| {
             let entered = PathBuf::from(cwd.as_deref().unwrap_or_default());
             self.check_script(text, Script { entered, has_left_start: true, has_own_home: false })
@@ -98,13 +103,13 @@ impl SelfProtection {
         for (word, usage) in uses(program, words) {
             self.check_word(word, script, usage)?;
         }
-        if let [_, sources @ .., target] = words
-            && (program == "mv" || FILE_COPIERS.contains(&program))
+        if let Some(target) = destination(program, words).map(|at| &words[at])
             && target.len() <= MAX_ENTERED_BYTES
         {
             // `cp a/b c` may mean `cp a/b c/b`.
             let is_guarded = |name: &&str| self.telltales.iter().any(|own| name.contains(own));
-            for name in sources.iter().map(|source| program_name(source)).filter(is_guarded) {
+            let sources = words[1..].iter().filter(|word| *word != target);
+            for name in sources.map(|source| program_name(source)).filter(is_guarded) {
                 self.check_word(&format!("{target}/{name}"), script, Use::Change)?;
             }
         }

@@ -6,9 +6,9 @@ use crate::policy::keys::{Member, folded};
 const PRINTERS: &[&str] = &["echo", "printf", "basename", "dirname", "export", "test", "[", "[["];
 const FILE_CHANGERS: &[&str] =
     &["rm", "mv", "tee", "truncate", "unlink", "shred", "chmod", "patch", "dd"];
-/// These change only their last operand.
-pub const FILE_COPIERS: &[&str] = &["cp", "ln", "install", "rsync"];
-/// How many members of an object are searched for a destination.
+/// These change only their destination.
+const FILE_COPIERS: &[&str] = &["cp", "ln", "install", "rsync"];
+/// How many members of an object are searched for another key.
 const MAX_NEIGHBOURS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,18 +28,37 @@ impl Use {
         let says = |words: &str| words.split(' ').any(|word| tool.contains(word));
         let starts = |key: &str, words: &str| words.split(' ').any(|word| key.starts_with(word));
         let is_target = |key: &str| starts(key, "dest dst target to new out");
-        let is_source = starts(&key, "source src from old in");
+        let ends = |key: &str, words: &str| {
+            words.split(' ').any(|word| key.trim_end_matches('s').ends_with(word))
+        };
+        let is_source = |key: &str| starts(key, "source src from old in");
         let is_base = starts(&key, "cwd root work repo project base");
         let removes = matches!(&*tool, "rm" | "mv") || says("delete move rename trash rmdir");
         // `delete_branch` and `rename_symbol` leave the folder that they work in.
         let is_about_files = tool.len() <= "delete".len()
             || tool.ends_with("dir")
             || says("file directory folder path fs item");
-        let mut neighbours = member.parent.members().take(MAX_NEIGHBOURS);
+        let has_neighbour = |fits: &dyn Fn(&str) -> bool| {
+            let mut keys = member.parent.members().take(MAX_NEIGHBOURS).map(|(key, _)| key);
+            keys.any(|other| other != member.key && fits(&folded(&other)))
+        };
+        // Another argument says what goes, so this is only where that lies, or where it goes to.
+        let names_victim = |other: &str| {
+            !is_target(other)
+                && (starts(other, "source src from old")
+                    || ends(other, "file name pattern glob package symbol url fileid itemid")
+                    || other == "id"
+                    || (ends(&key, "dir directory folder") && ends(other, "path")))
+        };
         if removes && is_about_files && !is_target(&key) && !is_base {
-            Self::Remove
-        } else if !removes && is_source && neighbours.any(|(key, _)| is_target(&folded(&key))) {
-            if is_about_files { Self::Copy } else { Self::Read }
+            if is_source(&key) || !has_neighbour(&names_victim) {
+                Self::Remove
+            } else {
+                Self::Change
+            }
+        } else if !removes && is_source(&key) && has_neighbour(&is_target) {
+            let copies = tool == "cp" || says("copy zip compress archive backup sync");
+            if copies { Self::Copy } else { Self::Read }
         } else if says("gitadd gitstage gitcommit gitlog gitblame") {
             Self::Read
         } else {
@@ -58,6 +77,19 @@ fn search_pattern(program: &str, words: &[String]) -> Option<usize> {
     operand.filter(|_| matches!(program, "grep" | "rg") && !words.iter().any(may_give_pattern))
 }
 
+/// Which of the words is where `mv`, `cp` and their like put the others.
+pub fn destination(program: &str, words: &[String]) -> Option<usize> {
+    let is_option = |word: &str| {
+        word == "--target-directory"
+            || (word.starts_with('-') && !word.starts_with("--") && word.ends_with('t'))
+    };
+    // The `-t` of rsync keeps times.
+    let named = (2..words.len()).find(|&at| program != "rsync" && is_option(&words[at - 1]));
+    let joined = words.iter().position(|word| word.starts_with("--target-directory="));
+    let last = (1..words.len()).rfind(|&at| !words[at].starts_with('-'));
+    named.or(joined).or(last).filter(|_| program == "mv" || FILE_COPIERS.contains(&program))
+}
+
 /// What the command does to the file that each of its words may name.
 pub fn uses<'w>(program: &'w str, words: &'w [String]) -> impl Iterator<Item = (&'w String, Use)> {
     let is_in_place = |word: &String| {
@@ -68,16 +100,17 @@ pub fn uses<'w>(program: &'w str, words: &'w [String]) -> impl Iterator<Item = (
     let changes_all = FILE_CHANGERS.contains(&program)
         || (matches!(program, "sed" | "perl") && words.iter().any(is_in_place))
         || (program == "git" && matches!(verb, "checkout" | "restore" | "rm" | "mv"));
-    let pattern = search_pattern(program, words);
+    let (pattern, destination) = (search_pattern(program, words), destination(program, words));
     (1..words.len()).filter_map(move |at| {
-        let (before, word, is_last) = (&*words[at - 1], &words[at], at + 1 == words.len());
+        let (before, word) = (&*words[at - 1], &words[at]);
         let usage = match (program, before) {
             _ if PRINTERS.contains(&program) || Some(at) == pattern => return None,
             ("git", "-m" | "-am" | "--message") => return None,
             ("rm", _) => Use::Remove,
-            ("mv", _) if !is_last && before != "-t" && !word.starts_with('-') => Use::Remove,
+            _ if Some(at) == destination => Use::Change,
+            ("mv", _) if !word.starts_with('-') => Use::Remove,
             ("curl" | "wget", "-o" | "-O" | "--output") => Use::Change,
-            _ if changes_all || (is_last && FILE_COPIERS.contains(&program)) => Use::Change,
+            _ if changes_all => Use::Change,
             // A bare name is more often a word than a file, as in `grep mcp-guardian`.
             _ if word.contains(['/', '$']) => Use::Read,
             _ => return None,
