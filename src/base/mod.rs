@@ -1,5 +1,6 @@
 //! Small tools that every layer uses.
 
+pub mod buffers;
 pub mod channel;
 pub mod clock;
 pub mod crypto;

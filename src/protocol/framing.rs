@@ -3,10 +3,9 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::Skimmer;
+use crate::base::buffers::{self, RETAINED_BYTES};
 
 const READ_BUFFER_BYTES: usize = 64 * 1024;
-/// A buffer that one message grew past this size is given back.
-pub const RETAINED_BYTES: usize = 2 * 1024 * 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Frame<'a> {
@@ -37,8 +36,14 @@ impl<R: Read> LineReader<R> {
         }
         let longest_line = self.limit + "\r\n".len();
         self.line.clear();
-        if (&mut self.input).take(longest_line as u64).read_until(b'\n', &mut self.line)? == 0 {
+        if self.extend_line(longest_line.min(RETAINED_BYTES))? == 0 {
             return Ok(false);
+        }
+        let is_large = self.line.len() == RETAINED_BYTES && !self.line.ends_with(b"\n");
+        let own = is_large.then(|| std::mem::replace(&mut self.line, buffers::take()));
+        if let Some(start) = &own {
+            self.line.extend_from_slice(start);
+            self.extend_line(longest_line - start.len())?;
         }
         let message = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
         let message = message.strip_suffix(b"\r").unwrap_or(message);
@@ -47,8 +52,8 @@ impl<R: Read> LineReader<R> {
         } else {
             take(Frame::Oversized(&self.skim_rest()?));
         }
-        if self.line.capacity() > RETAINED_BYTES {
-            self.line = Vec::new();
+        if let Some(own) = own {
+            buffers::give_back(std::mem::replace(&mut self.line, own));
         }
         Ok(true)
     }
@@ -56,6 +61,10 @@ impl<R: Read> LineReader<R> {
     /// Whether the next `read` can finish without waiting.
     pub fn has_line(&self) -> bool {
         self.input.buffer().contains(&b'\n')
+    }
+
+    fn extend_line(&mut self, most_bytes: usize) -> io::Result<usize> {
+        (&mut self.input).take(most_bytes as u64).read_until(b'\n', &mut self.line)
     }
 
     fn skim_rest(&mut self) -> io::Result<Vec<u8>> {
@@ -66,7 +75,7 @@ impl<R: Read> LineReader<R> {
                 return Ok(skimmer.finish());
             }
             self.line.clear();
-            (&mut self.input).take(READ_BUFFER_BYTES as u64).read_until(b'\n', &mut self.line)?;
+            self.extend_line(READ_BUFFER_BYTES)?;
         }
     }
 }
@@ -74,6 +83,22 @@ impl<R: Read> LineReader<R> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn lines_around_the_size_of_the_own_buffer_stay_whole() {
+        let lengths =
+            [RETAINED_BYTES - 1, RETAINED_BYTES, 3, RETAINED_BYTES + 1, 3 * RETAINED_BYTES];
+        let input = lengths.map(|length| "x".repeat(length)).join("\n");
+        let (mut reader, mut seen) =
+            (LineReader::new(input.as_bytes(), 3 * RETAINED_BYTES), Vec::new());
+        let mut note = |frame: Frame<'_>| {
+            if let Frame::Whole(line) = frame {
+                seen.push(line.len());
+            }
+        };
+        while reader.read(&mut note).unwrap() {}
+        assert_eq!(seen, lengths);
+    }
 
     #[test]
     fn a_line_past_the_limit_does_not_disturb_the_next() {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use crate::base::buffers::{self, RETAINED_BYTES};
 use crate::json::Splices;
 use crate::ledger::Recorded;
-use crate::protocol::{ErrorCode, RETAINED_BYTES, Remains, Skimmer, error_reply};
+use crate::protocol::{ErrorCode, Remains, Skimmer, error_reply};
 
 /// A reader pauses while it has more than this queued for a stream that another thread is writing.
 pub(super) const MAX_BACKLOG_BYTES: usize = 8 << 20;
@@ -79,13 +80,16 @@ impl Parcel {
 
     pub(super) fn clear(&mut self) {
         if self.lines.capacity() > RETAINED_BYTES {
-            *self = Self::default();
+            buffers::give_back(std::mem::take(self).lines.into_bytes());
         }
         self.lines.clear();
         self.items.clear();
     }
 
     fn push(&mut self, address: Address, text: &str, splices: &Splices, awaits: Option<Recorded>) {
+        if text.len() >= RETAINED_BYTES && self.lines.is_empty() {
+            self.lines = String::from_utf8(buffers::take()).unwrap_or_default();
+        }
         self.lines.reserve(text.len() + 1);
         splices.write(text, |piece| {
             // In valid JSON these are only white space, but a reader of lines would split at them.
