@@ -93,6 +93,25 @@ fn publish(
     published.and_then(|()| sync_dir(directory))
 }
 
+/// Deletes what killed processes have left of their drafts.
+pub fn remove_old_drafts(directory: &Path) {
+    const AGE: Duration = Duration::from_secs(3600);
+    let is_old = |path: &PathBuf| {
+        Stamp::of(path).modified.is_some_and(|at| at.elapsed().is_ok_and(|age| age > AGE))
+    };
+    let paths = list(directory).unwrap_or_default().into_iter();
+    for draft in paths.filter(|path| is_draft(path)).filter(is_old) {
+        let _ = fs::remove_file(draft);
+    }
+}
+
+/// Its name ends in `.json.PID-NUMBER.tmp`.
+fn is_draft(path: &Path) -> bool {
+    let name = path.to_str().and_then(|name| name.strip_suffix(".tmp")?.rsplit_once(".json."));
+    let numbers = name.and_then(|(_, numbers)| numbers.split_once('-'));
+    numbers.is_some_and(|(pid, number)| pid.parse::<u32>().is_ok() && number.parse::<u64>().is_ok())
+}
+
 /// Makes the names in a directory survive a power cut.
 pub fn sync_dir(directory: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(directory)?.sync_all() } else { Ok(()) }

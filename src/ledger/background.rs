@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::index::{FileEntry, FileState};
 use super::upkeep;
 use super::writer::{Shared, State};
-use crate::base::{Result, lock, spawn, wait_until, warn};
+use crate::base::{Result, files, lock, spawn, wait_until, warn};
 
 /// How long records gather before a sync that nobody has asked for.
 const SYNC_DELAY: Duration = Duration::from_millis(50);
@@ -229,6 +229,7 @@ impl Shared {
 
     fn tidy(&self, may_go_on: &dyn Fn() -> bool) {
         let mut is_tidy = lock(&self.is_tidy);
+        files::remove_old_drafts(&self.notary.dir);
         let finished = upkeep::seal_crashed(&self.notary).and_then(|()| match &self.retention {
             Some(retention) => retention.apply(&self.notary, may_go_on),
             None => Ok(true),

@@ -1,6 +1,7 @@
 //! Keeping a guard in step with its policy and state files.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::guard::{Controls, Guard};
 use crate::base::files::Stamp;
@@ -17,6 +18,8 @@ use crate::state::intent::Intent;
 
 /// The trace id of records that belong to no session.
 const NO_TRACE: &str = "00000000000000000000000000000000";
+const POLICY_RETRY: Duration = Duration::from_millis(500);
+const REMEMBERED_FAULTS: usize = 8;
 
 pub(super) struct Files {
     pub authority: StateFile<Authority>,
@@ -27,8 +30,10 @@ pub(super) struct Files {
     policy: Option<Arc<Policy>>,
     /// Of the policy file as last read, and as last seen.
     policy_stamps: [Stamp; 2],
+    /// When the policy file last failed to load, and why. The cause may pass without an edit.
+    policy_fault: Option<(Instant, Error)>,
     /// A lasting fault is reported once, not on every tick.
-    last_fault: Option<Error>,
+    reported: Vec<Error>,
 }
 
 pub fn load_policy(settings: &Settings) -> Result<Option<Arc<Policy>>> {
@@ -62,7 +67,8 @@ impl Files {
             constraints,
             halted: halt.is_set(),
             halt,
-            last_fault: None,
+            policy_fault: None,
+            reported: Vec::new(),
         })
     }
 
@@ -78,8 +84,10 @@ impl Files {
     /// Whether the file has changed. One that cannot be read keeps its last content.
     fn changed(&mut self, refreshed: Result<bool>) -> bool {
         refreshed.unwrap_or_else(|fault| {
-            if self.last_fault.as_ref() != Some(&fault) {
-                warn(self.last_fault.insert(fault));
+            if !self.reported.contains(&fault) {
+                warn(&fault);
+                self.reported.truncate(REMEMBERED_FAULTS - 1);
+                self.reported.insert(0, fault);
             }
             false
         })
@@ -135,7 +143,13 @@ impl Guard {
     fn reload_policy(&self, files: &mut Files) -> bool {
         let stamp = policy_stamp(&self.settings);
         let [read, seen] = &mut files.policy_stamps;
-        if std::mem::replace(seen, stamp) != stamp || std::mem::replace(read, stamp) == stamp {
+        if std::mem::replace(seen, stamp) != stamp {
+            return false;
+        }
+        let is_edited = std::mem::replace(read, stamp) != stamp;
+        let retried =
+            files.policy_fault.take_if(|(at, _)| is_edited || at.elapsed() > POLICY_RETRY);
+        if !is_edited && retried.is_none() {
             return false;
         }
         match load_policy(&self.settings) {
@@ -153,8 +167,13 @@ impl Guard {
                 true
             }
             Err(error) => {
-                warn(format!("the edited policy is invalid, so the last good one stays: {error}"));
-                self.record_event(EventKind::PolicyRejected, &[("reason", &error.to_string())]);
+                if is_edited || retried.is_some_and(|(_, earlier)| earlier != error) {
+                    warn(format!(
+                        "the edited policy did not load, so the last good one stays: {error}"
+                    ));
+                    self.record_event(EventKind::PolicyRejected, &[("reason", &error.to_string())]);
+                }
+                files.policy_fault = Some((Instant::now(), error));
                 false
             }
         }

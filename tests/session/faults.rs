@@ -229,3 +229,16 @@ fn errors_for_a_server_that_floods_and_never_reads_stop_piling_up() {
     (0..200).for_each(|_| core.server(repeated.clone()));
     assert!((1..=8 << 20).contains(&core.session.outbox.server.bytes()));
 }
+
+#[test]
+fn old_drafts_of_killed_processes_go_and_nothing_else_does() {
+    let scratch = Scratch::new();
+    let [old, fresh, foreign] = ["pins.json.7-0.tmp", "pins.json.8-0.tmp", "notes.tmp"]
+        .map(|name| scratch.write(&format!("home/state/s/{name}"), ""));
+    for path in [&old, &foreign] {
+        let file = std::fs::File::options().write(true).open(path).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    Rig::ready(&scratch, &[]).finish();
+    assert_eq!([old, fresh, foreign].map(|path| path.exists()), [false, true, true]);
+}

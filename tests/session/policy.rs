@@ -177,3 +177,19 @@ fn a_shadow_rate_limit_blocks_nothing_when_a_gate_is_overruled_too() {
     let mut rig = Rig::ready(&scratch, &flags);
     (0..2).for_each(|n| rig.passes("read_file", json!({"n": n}), text("ok")));
 }
+
+#[test]
+fn a_policy_that_did_not_load_is_tried_again_though_it_looks_unchanged() {
+    let scratch = Scratch::new();
+    let mut rig = under(&scratch, "default_action: allow", "tools: {}");
+    let path = write_policy(&scratch, "", "tools: {read_file: {action: oops}}");
+    eventually(|| rig.stderr().contains("did not load"));
+    let mended = std::fs::read_to_string(&path).unwrap().replace("oops", "deny");
+    let mut file = std::fs::File::options().write(true).open(&path).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    std::io::Write::write_all(&mut file, mended.as_bytes()).unwrap();
+    file.set_modified(modified).unwrap();
+    assert_eq!(rig.client.message()["method"], "notifications/tools/list_changed");
+    assert_eq!(rig.gate("read_file", json!({})), "policy");
+    assert_eq!(rig.finish().matches("did not load").count(), 1);
+}

@@ -129,6 +129,10 @@ impl Rig {
     pub fn finish(mut self) -> String {
         self.client.close();
         assert_eq!(self.process.wait(), 0);
+        self.stderr()
+    }
+
+    pub fn stderr(&self) -> String {
         std::fs::read_to_string(&self.stderr).unwrap()
     }
 }
