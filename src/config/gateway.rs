@@ -9,7 +9,7 @@ use super::global::Global;
 use super::home::locate;
 use super::profile::is_path;
 use super::reference::Filler;
-use super::resolve::{Layers, Selection, login_command};
+use super::resolve::{Selection, login_command};
 use super::source::Place;
 use super::upstream::{AuthBlock, Transport, UpstreamBlock};
 use super::values::not_null;
@@ -157,31 +157,36 @@ impl ServerBlock {
 
     fn resolve(&self, id: &str, home: &Home, global: &Global) -> Result<Settings> {
         let (mcp, place) = (global.mcp(), global.top().inside("mcp").inside("servers").inside(id));
-        let base = place.directory();
-        let mut layers = Layers::new(home, global)?;
-        layers.policy = mcp.policy.as_ref().map(|value| PolicySource::named(value, base));
-        layers.policy_is_shared = mcp.policy.is_some() && mcp.servers.0.len() > 1;
-        layers.root = mcp.root.as_ref().map(|root| locate(root, base));
-        if let Some(seconds) = mcp.approval_timeout_seconds {
-            layers.governance.approval_timeout_seconds = seconds.into();
-        }
-        let upstream = match &self.profile {
-            None => self.own_upstream(&place, &mut layers.filler)?,
-            Some(name) => {
-                let profile = if is_path(name) {
-                    Profile::open(&locate(Path::new(name), base))
-                } else {
-                    Profile::find(home, name)
-                };
-                let profile = profile.map_err(|cause| place.error("profile", cause))?;
-                let upstream = profile.upstream(&mut layers.filler)?;
-                layers.add_profile(profile);
-                upstream.ok_or_else(|| place.error("profile", "that profile has no `upstream`"))?
+        let (base, mut filler) = (place.directory(), Filler::default());
+        let open = |name: &String| {
+            if is_path(name) {
+                Profile::open(&locate(Path::new(name), base))
+            } else {
+                Profile::find(home, name)
             }
         };
+        let profile = self.profile.as_ref().map(open).transpose();
+        let profile = profile.map_err(|cause| place.error("profile", cause))?;
+        let upstream = match &profile {
+            None => Some(self.own_upstream(&place, &mut filler)?),
+            Some(profile) => profile.upstream(&mut filler)?,
+        };
+        let upstream =
+            upstream.ok_or_else(|| place.error("profile", "that profile has no `upstream`"))?;
         let selection = Selection { server_id: Some(id.to_owned()), ..Selection::default() };
-        let mut settings = layers.finish(&selection, upstream)?;
+        let mut settings = selection.lay(home, global, profile.as_ref(), upstream, filler)?;
         settings.login_command = login_command(&["--config", &global.path.to_string_lossy(), id]);
+
+        // The gateway's own settings hold where the profile has none.
+        if settings.policy.is_none() {
+            settings.policy = mcp.policy.as_ref().map(|value| PolicySource::named(value, base));
+            settings.policy_is_shared = mcp.policy.is_some() && mcp.servers.0.len() > 1;
+        }
+        settings.root = settings.root.or_else(|| Some(locate(mcp.root.as_ref()?, base)));
+        let own_timeout = profile.and_then(|it| it.content.governance.approval_timeout_seconds);
+        if let Some(seconds) = own_timeout.or(mcp.approval_timeout_seconds) {
+            settings.governance.approval_timeout_seconds = seconds.into();
+        }
         Ok(settings)
     }
 

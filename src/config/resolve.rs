@@ -12,8 +12,8 @@ use super::profile::is_path;
 use super::reference::Filler;
 use super::states::{all_states, distinct, placed_states};
 use super::{
-    Format, Governance, GovernanceLayer, Home, Ordered, PolicySource, Profile, Remote, ServerState,
-    Settings, Source, Stdio, Telemetry, Upstream, credentials, id,
+    Format, GovernanceLayer, Home, Ordered, PolicySource, Profile, Remote, ServerState, Settings,
+    Source, Stdio, Upstream, credentials, id,
 };
 use crate::base::text::{shell_quote, shorten};
 use crate::base::wildcard::Wildcard;
@@ -41,13 +41,9 @@ impl Selection {
     }
 
     fn over(&self, home: &Home, global: &Global) -> Result<Settings> {
-        let mut layers = Layers::new(home, global)?;
-        let profile = self.open_profile(home)?;
-        let upstream = self.upstream(profile.as_ref(), &mut layers.filler)?;
-        if let Some(profile) = profile {
-            layers.add_profile(profile);
-        }
-        layers.finish(self, upstream)
+        let (profile, mut filler) = (self.open_profile(home)?, Filler::default());
+        let upstream = self.upstream(profile.as_ref(), &mut filler)?;
+        self.lay(home, global, profile.as_ref(), upstream, filler)
     }
 
     /// The settings of a URL, a profile or a server of the gateway. With `--config`, the
@@ -135,52 +131,25 @@ impl Selection {
             },
         }
     }
-}
 
-/// The layers below the flags, as far as they have been added.
-pub(super) struct Layers<'h> {
-    home: &'h Home,
-    config_file: PathBuf,
-    telemetry: Telemetry,
-    profile: Option<Profile>,
-    pub filler: Filler,
-    pub governance: Governance,
-    pub policy: Option<PolicySource>,
-    pub policy_is_shared: bool,
-    pub root: Option<PathBuf>,
-}
-
-impl<'h> Layers<'h> {
-    pub fn new(home: &'h Home, global: &Global) -> Result<Self> {
-        let mut filler = Filler::default();
+    /// `filler` has filled in the upstream's references.
+    pub(super) fn lay(
+        &self,
+        home: &Home,
+        global: &Global,
+        profile: Option<&Profile>,
+        upstream: Upstream,
+        mut filler: Filler,
+    ) -> Result<Settings> {
         let telemetry = global.telemetry(&mut filler)?;
-        let (governance, config_file) = (global.governance(&telemetry), global.path.clone());
-        Ok(Self {
-            home,
-            config_file,
-            telemetry,
-            profile: None,
-            filler,
-            governance,
-            policy: None,
-            policy_is_shared: false,
-            root: None,
-        })
-    }
-
-    pub fn add_profile(&mut self, profile: Profile) {
-        self.governance = profile.content.governance.over(self.governance.clone());
-        self.policy_is_shared &= profile.policy().is_none();
-        self.policy = profile.policy().or(self.policy.take());
-        self.root = profile.root().or(self.root.take());
-        self.profile = Some(profile);
-    }
-
-    pub fn finish(self, flags: &Selection, upstream: Upstream) -> Result<Settings> {
-        let profile = self.profile.as_ref();
-        let policy =
-            flags.policy.as_ref().map(|value| PolicySource::named(value, here())).or(self.policy);
-        let mut secrets = self.filler.secrets;
+        let mut governance = global.governance(&telemetry);
+        if let Some(profile) = profile {
+            governance = profile.content.governance.over(governance);
+        }
+        let root = self.root.as_ref().map(|root| locate(root, here()));
+        let policy = self.policy.as_ref().map(|value| PolicySource::named(value, here()));
+        let policy = policy.or_else(|| profile?.policy());
+        let mut secrets = filler.secrets;
         let (derived_id, url) = match &upstream {
             Upstream::Stdio(stdio) => {
                 secrets.extend(credentials::in_arguments(&stdio.args).flatten());
@@ -193,41 +162,41 @@ impl<'h> Layers<'h> {
                 (id::of_url(&remote.url), remote.url.as_str())
             }
         };
-        let id = match (flags.given_id(profile)?, &policy) {
+        let id = match (self.given_id(profile)?, &policy) {
             (Some(id), _) => Some(id.to_owned()),
             (None, Some(policy)) => only_server(policy)?,
             (None, None) => None,
         };
-        let state = flags.state(self.home, profile, id.as_ref().unwrap_or(&derived_id));
+        let state = self.state(home, profile, id.as_ref().unwrap_or(&derived_id));
 
-        let login_name = match (profile, &flags.profile) {
+        let login_name = match (profile, &self.profile) {
             (Some(_), Some(name)) if !is_path(name) => name.clone(),
             (Some(profile), _) => profile.path.to_string_lossy().into_owned(),
             (None, _) => url.to_owned(),
         };
         let directory = state.dir.to_string_lossy();
         let mut login = vec![login_name.as_str()];
-        if flags.state_dir.is_some() {
+        if self.state_dir.is_some() {
             login.extend(["--state-dir", &directory]);
         } else if state.id != profile.map_or(&*derived_id, Profile::name) {
             login.extend(["--server-id", &state.id]);
         }
 
-        let masks = profile.iter().flat_map(|profile| &profile.content.mask).chain(&flags.masks);
-        let mut source_files = vec![self.config_file];
+        let masks = profile.iter().flat_map(|profile| &profile.content.mask).chain(&self.masks);
+        let mut source_files = vec![global.path.clone()];
         source_files.extend(profile.map(|profile| profile.path.clone()));
         Ok(Settings {
-            home: self.home.clone(),
+            home: home.clone(),
             login_command: login_command(&login),
             server_id: state.id,
             state_dir: state.dir,
             upstream,
-            governance: flags.governance.over(self.governance),
+            governance: self.governance.over(governance),
             masks: masks.cloned().collect(),
             policy,
-            policy_is_shared: self.policy_is_shared,
-            root: flags.root.as_ref().map(|root| locate(root, here())).or(self.root),
-            telemetry: self.telemetry,
+            policy_is_shared: false,
+            root: root.or_else(|| profile?.root()),
+            telemetry,
             source_files,
             secrets,
         })

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use super::Progress;
 use crate::base::Result;
 use crate::config::ServerState;
 use crate::ledger::{Entry, Filter, Kinds, Snapshot};
-
-use super::Progress;
 
 /// Every pass sees the files as they were when this was made.
 pub struct Reading {

@@ -182,7 +182,7 @@ impl<'a> Entry<'a> {
 
     fn note_undo(&mut self, profile: &str) {
         let path = undo::path(self.home, &self.editor.text, profile);
-        self.staged.notes.push((path, undo::text(&self.editor.splices)));
+        self.staged.notes.push((path, self.editor.splices.clone()));
     }
 
     /// Adds the member, unless the entry has it and not as `null`.

@@ -19,6 +19,7 @@ use crate::base::{Context, Error, Result, files, warn};
 use crate::config::{Home, PolicySource};
 use crate::policy::PolicyText;
 use crate::secrets::Scanner;
+use crate::syntax::jsonc::Splice;
 
 const CHOICE: &[Flag] = &[
     Flag::option("--server", "NAME", "Only the entry with this key; may be repeated"),
@@ -101,7 +102,7 @@ fn text_of(path: &Path) -> Result<String> {
 struct Staged {
     /// Each one's text by its file's name.
     profiles: BTreeMap<String, String>,
-    notes: Vec<(PathBuf, String)>,
+    notes: Vec<(PathBuf, Vec<Splice>)>,
 }
 
 impl Staged {
@@ -110,7 +111,7 @@ impl Staged {
             let path = home.profiles_dir().join(name);
             files::replace(&path, text.as_bytes()).cannot("write", &path)?;
         }
-        self.notes.iter().try_for_each(|(path, text)| undo::write(path, text))
+        self.notes.iter().try_for_each(|(path, splices)| undo::write(path, splices))
     }
 }
 

@@ -21,12 +21,8 @@ pub fn read(path: &Path) -> Option<Vec<Splice>> {
 }
 
 /// It is not synced: where a power cut has taken a note, `unwrap` works from the entry itself.
-pub fn write(path: &Path, text: &str) -> Result<()> {
+pub fn write(path: &Path, splices: &[Splice]) -> Result<()> {
     files::create_private_dir(files::directory_of(path)).cannot("write", path)?;
     let file = files::private_options().write(true).create(true).truncate(true).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes())).cannot("write", path)
-}
-
-pub fn text(splices: &[Splice]) -> String {
-    serde_json::to_string(splices).unwrap_or_default()
+    file.and_then(|mut file| file.write_all(&serde_json::to_vec(splices)?)).cannot("write", path)
 }

@@ -36,12 +36,10 @@ pub fn run(args: &Args) -> Exit {
             }
         }
     }
-    if !args.has("--json") && (clears || count == 0) {
-        output::print(if clears {
-            format!("Cleared {count}.\n")
-        } else {
-            "No failure is remembered.\n".into()
-        })?;
+    match (args.has("--json"), clears, count) {
+        (false, true, _) => output::print(format!("Cleared {count}.\n"))?,
+        (false, false, 0) => output::print("No failure is remembered.\n")?,
+        _ => {}
     }
     Ok(YES)
 }

@@ -14,7 +14,7 @@ use self::collection::Parser;
 
 pub const MAX_DEPTH: usize = 128;
 /// What aliases and merges may add to a document, counting each value as its text plus `NODE_BYTES`.
-pub const MAX_ALIASED_BYTES: usize = 16 << 20;
+const MAX_ALIASED_BYTES: usize = 16 << 20;
 const NODE_BYTES: usize = 16;
 
 /// Reads a text that has no byte order mark, and whose lines end in LF.
