@@ -187,7 +187,10 @@ impl Shared {
         state.progress.syncing = false;
         state.progress.synced = last;
         if state.progress.waiters > 0 {
+            // Whoever is woken needs the lock at once.
+            drop(state);
             self.sync_done.notify_all();
+            state = lock(&self.state);
         }
         if std::mem::take(&mut state.progress.indexer_is_idle) {
             self.index_wanted.notify_one();

@@ -176,6 +176,7 @@ impl Encoder<'_> {
         self.value(value);
     }
 
+    #[inline]
     fn key(&mut self, key: &str) {
         self.out.push(b',');
         self.plain(key.as_bytes());

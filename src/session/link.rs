@@ -226,11 +226,11 @@ impl Link {
     }
 
     fn write_to_server(&self, parcel: &Parcel, wants_sync: bool) {
-        let sent = self.upstream.wait().send(parcel.lines());
+        // The disk is the slower of the two, so it starts first.
         if wants_sync {
             self.guard.ledger.begin_sync();
         }
-        if let Err(error) = sent {
+        if let Err(error) = self.upstream.wait().send(parcel.lines()) {
             let reason = format!("the request could not be sent to the server: {error}");
             let unsent = parcel
                 .messages()
