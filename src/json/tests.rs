@@ -126,3 +126,16 @@ fn a_long_key_that_is_repeated_is_found() {
     let text = format!(r#"{{"{key}":1, "{key}":2}}"#);
     assert!(matches!(Document::parse(text), Err(ParseError::RepeatedKey(_))));
 }
+
+#[test]
+fn values_of_any_size_are_found_where_they_lie() {
+    for count in [2046, 2047, 2048, 4094, 4095, 4096, 8190, 8191, 8192, 20_000] {
+        let (list, string) = (vec!["[0]"; count].join(","), "x".repeat(2 * count));
+        let text = format!(r#"{{"a":[{list}],"b":"{string}","c":7}}"#);
+        let document = Document::parse(&*text).unwrap();
+        let (root, list) = (document.root(), document.root().get("a").unwrap());
+        assert_eq!(list.items().filter(|item| item.raw() == "[0]").count(), count);
+        assert_eq!(root.get_str("b").unwrap(), string);
+        assert_eq!(root.get("c").unwrap().as_u64(), Some(7));
+    }
+}
