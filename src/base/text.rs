@@ -9,6 +9,18 @@ pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix(BOM.as_bytes()).unwrap_or(text)
 }
 
+/// It tests blocks of a fixed size with vector instructions, if `is_wanted` has no branches.
+#[inline(always)]
+pub fn any_byte(text: &str, is_wanted: impl Fn(u8) -> bool) -> bool {
+    let Some(last) = text.as_bytes().last_chunk::<32>() else { return text.bytes().any(is_wanted) };
+    for block in text.as_bytes().as_chunks().0.iter().chain([last]) {
+        if (0..32).fold(0, |found, at| found | u8::from(is_wanted(block[at]))) != 0 {
+            return true;
+        }
+    }
+    false
+}
+
 /// A character that a terminal acts on, or that a reader cannot see.
 pub fn is_hidden(c: char) -> bool {
     c.is_control()
@@ -24,9 +36,7 @@ pub fn is_hidden(c: char) -> bool {
 /// The text on one line, with hidden characters spelt as JSON escapes (`\n`, `\u001b`).
 /// Compact JSON therefore keeps its value.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    // Without an early exit, the first test is vectorised.
-    let is_plain = text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
-    if is_plain || !text.contains(is_hidden) {
+    if !any_byte(text, |byte| !(b' '..=b'~').contains(&byte)) || !text.contains(is_hidden) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);

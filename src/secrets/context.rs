@@ -1,6 +1,7 @@
 //! Values that their place gives away: in a URL, or behind a telling name.
 
 use super::{Span, run_length};
+use crate::base::text::any_byte;
 
 /// A name that ends in one of these is a secret's, whatever comes before.
 #[rustfmt::skip]
@@ -18,9 +19,8 @@ const TOKEN_AS_USER: usize = 16;
 
 pub fn find(text: &str, found: &mut dyn FnMut(Span)) {
     let bytes = text.as_bytes();
-    // Without branches, so that it is vectorised.
     let is_sign = |byte: u8| (byte == b'=') | (byte == b':') | (byte == b',') | (byte <= b' ');
-    if !bytes.iter().fold(false, |any, &byte| any | is_sign(byte)) {
+    if !any_byte(text, is_sign) {
         return;
     }
     let mut at = 0;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::base::buffers::{self, RETAINED_BYTES};
+use crate::base::text::any_byte;
 use crate::json::Splices;
 use crate::ledger::Recorded;
 use crate::protocol::{ErrorCode, Remains, Skimmer, error_reply};
@@ -93,7 +94,7 @@ impl Parcel {
         self.lines.reserve(text.len() + 1);
         splices.write(text, |piece| {
             // In valid JSON these are only white space, but a reader of lines would split at them.
-            if has_line_break(piece) {
+            if any_byte(piece, |byte| (byte == b'\r') | (byte == b'\n')) {
                 piece.split(['\r', '\n']).for_each(|part| self.lines.push_str(part));
             } else {
                 self.lines.push_str(piece);
@@ -103,20 +104,6 @@ impl Parcel {
             self.lines.push('\n');
         }
         self.items.push(Item { end: self.lines.len(), address, awaits });
-    }
-}
-
-/// Blocks of a fixed size are searched with vector instructions.
-fn has_line_break(text: &str) -> bool {
-    #[inline(always)]
-    fn has_break(block: &[u8; 32]) -> bool {
-        (0..32).fold(0, |found, at| {
-            found | u8::from(block[at] == b'\r') | u8::from(block[at] == b'\n')
-        }) != 0
-    }
-    match text.as_bytes().last_chunk() {
-        Some(last) => has_break(last) || text.as_bytes().as_chunks().0.iter().any(has_break),
-        None => text.contains(['\r', '\n']),
     }
 }
 
