@@ -129,6 +129,10 @@ impl Global {
         let (_, server) = self.mcp().servers.0.iter().find(|(key, _)| key == id)?;
         Some(server.resolve(id, home, self))
     }
+
+    pub(super) fn mcp_policy(&self) -> Option<PolicySource> {
+        Some(PolicySource::named(self.mcp().policy.as_ref()?, self.top().directory()))
+    }
 }
 
 impl ServerBlock {
@@ -174,12 +178,12 @@ impl ServerBlock {
         let upstream =
             upstream.ok_or_else(|| place.error("profile", "that profile has no `upstream`"))?;
         let selection = Selection { server_id: Some(id.to_owned()), ..Selection::default() };
-        let mut settings = selection.lay(home, global, profile.as_ref(), upstream, filler)?;
+        let mut settings = selection.lay(home, global, profile.as_ref(), upstream, filler, None)?;
         settings.login_command = login_command(&["--config", &global.path.to_string_lossy(), id]);
 
         // The gateway's own settings hold where the profile has none.
         if settings.policy.is_none() {
-            settings.policy = mcp.policy.as_ref().map(|value| PolicySource::named(value, base));
+            settings.policy = global.mcp_policy();
             settings.policy_is_shared = mcp.policy.is_some() && mcp.servers.0.len() > 1;
         }
         settings.root = settings.root.or_else(|| Some(locate(mcp.root.as_ref()?, base)));

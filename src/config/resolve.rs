@@ -37,13 +37,21 @@ pub struct Selection {
 
 impl Selection {
     pub fn settings(&self, home: &Home) -> Result<Settings> {
-        self.over(home, &Global::open(home, self.config.as_deref())?)
+        let global = Global::open(home, self.config.as_deref())?;
+        // Agent Loop Guard holds a wrapped server to the policy in its file too.
+        let is_foreign = !global.ignored_keys.is_empty();
+        self.over(home, &global, global.mcp_policy().filter(|_| is_foreign))
     }
 
-    fn over(&self, home: &Home, global: &Global) -> Result<Settings> {
+    fn over(
+        &self,
+        home: &Home,
+        global: &Global,
+        fallback: Option<PolicySource>,
+    ) -> Result<Settings> {
         let (profile, mut filler) = (self.open_profile(home)?, Filler::default());
         let upstream = self.upstream(profile.as_ref(), &mut filler)?;
-        self.lay(home, global, profile.as_ref(), upstream, filler)
+        self.lay(home, global, profile.as_ref(), upstream, filler, fallback)
     }
 
     /// The settings of a URL, a profile or a server of the gateway. With `--config`, the
@@ -61,7 +69,7 @@ impl Selection {
         } else {
             self.profile = Some(name.to_owned());
         }
-        self.over(home, &global)
+        self.over(home, &global, None)
     }
 
     /// The chosen server, else all. No `${…}` reference is read.
@@ -132,7 +140,7 @@ impl Selection {
         }
     }
 
-    /// `filler` has filled in the upstream's references.
+    /// `filler` has filled in the upstream's references. `fallback` yields to any other policy.
     pub(super) fn lay(
         &self,
         home: &Home,
@@ -140,6 +148,7 @@ impl Selection {
         profile: Option<&Profile>,
         upstream: Upstream,
         mut filler: Filler,
+        fallback: Option<PolicySource>,
     ) -> Result<Settings> {
         let telemetry = global.telemetry(&mut filler)?;
         let mut governance = global.governance(&telemetry);
@@ -148,7 +157,7 @@ impl Selection {
         }
         let root = self.root.as_ref().map(|root| locate(root, here()));
         let policy = self.policy.as_ref().map(|value| PolicySource::named(value, here()));
-        let policy = policy.or_else(|| profile?.policy());
+        let policy = policy.or_else(|| profile?.policy()).or(fallback);
         let mut secrets = filler.secrets;
         let (derived_id, url) = match &upstream {
             Upstream::Stdio(stdio) => {

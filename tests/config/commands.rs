@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::common::peer::Peer;
-use crate::common::{Scratch, assert_contains, finish};
+use crate::common::{GUARDIAN, Scratch, assert_contains, finish};
 
 #[test]
 fn profiles_lists_all_names_the_broken_and_prints_no_secret() {
@@ -53,4 +53,22 @@ fn a_credential_from_the_clients_env_stays_out_of_records() {
     client.close();
     guardian.wait();
     assert_eq!(scratch.calls()[0]["target"], "/a/[REDACTED]");
+}
+
+#[test]
+fn a_file_of_agent_loop_guard_gives_its_policy_to_a_wrapped_server() {
+    let scratch = Scratch::new();
+    scratch.write("work/rules.yml", "version: 1\ndefault_action: deny\nservers: {files: {}}");
+    scratch.write("work/gateway.yml", "mcp: {policy: rules.yml}");
+    scratch.write("work/theirs.yml", "gateway_key: old\nmcp: {policy: rules.yml}");
+    let is_denied = |flags: &[&str]| {
+        let mut command = scratch.command(flags);
+        let (mut client, _guardian) = Peer::spawn(command.args(["--", GUARDIAN, "test-server"]));
+        client.initialize(json!({}));
+        let answer = client.call("read_file", json!({"path": "a"})).to_string();
+        answer.contains(r#""gate":"policy""#)
+    };
+    assert!(is_denied(&["--config", "theirs.yml"]));
+    assert!(!is_denied(&["--config", "theirs.yml", "--policy", "filesystem"]));
+    assert!(!is_denied(&["--config", "gateway.yml"]));
 }
