@@ -120,7 +120,7 @@ impl Callback {
         let when = if self.listener.is_some() {
             "If the browser then fails"
         } else {
-            "The browser will then fail"
+            "When the browser then fails"
         };
         print(format!(
             "{when} to load {}, paste the address from its address bar here.\n",
