@@ -195,3 +195,48 @@ fn a_dead_shared_server_is_started_again() {
     eventually(|| gateway.get("servers").json()[0]["sessions"] == 0);
     assert!(is_served("c"));
 }
+
+#[test]
+fn large_messages_that_share_buffers_stay_whole_in_both_eras() {
+    let remote = Remote::start();
+    let gateway = &Gateway::serving(json!({"it": remote.config}));
+    let session = &gateway.session("it");
+    for (id, kib) in [3000, 1024, 1, 1023, 2000, 1025, 600, 1500].into_iter().enumerate() {
+        let path = id.to_string().repeat(kib << 10);
+        let call = call(id, "echo", &path);
+        let answer = std::thread::scope(|threads| {
+            let reply = threads.spawn(|| {
+                if id % 2 == 0 { post(gateway, call) } else { session.post(call) }.json()
+            });
+            echo(remote.next());
+            reply.join().unwrap()
+        });
+        assert!(answer["id"] == id && text_of(&answer) == path);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_body_is_not_kept_while_its_answer_is_awaited() {
+    const KIB: usize = 34 << 10;
+    let remote = Remote::start();
+    let gateway = &Gateway::serving(json!({"it": remote.config}));
+    let session = &gateway.session("it");
+    let resident_kib = || -> usize {
+        let status = format!("/proc/{}/status", gateway.process.0.id());
+        let status = std::fs::read_to_string(status).unwrap();
+        status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    for is_modern in [false, true] {
+        let ping = request(1, "ping", json!({"padding": "x".repeat(KIB << 10)}));
+        std::thread::scope(|threads| {
+            threads
+                .spawn(|| if is_modern { post(gateway, ping) } else { session.post(ping) }.json());
+            let mut asked = remote.next();
+            // One copy stays, in case the server asks for the request again.
+            eventually(|| resident_kib() < 2 * KIB);
+            let id = asked.json()["id"].clone();
+            say(&mut asked, json!({"id": id, "result": {}}));
+        });
+    }
+}

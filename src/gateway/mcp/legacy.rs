@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::mailroom::Takes;
 use super::relay::{self, Relay, accepts_events};
-use super::{Endpoint, Handled, Post, Session, SessionName};
+use super::{Endpoint, Handled, Post, Rest, Session, SessionName};
 use crate::base::crypto::random_hex;
 use crate::base::text::shorten;
 use crate::http::server::{Exchange, Head, Rejection, Response};
@@ -26,22 +26,26 @@ pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<
     Ok(())
 }
 
-pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
+pub fn post<'a>(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Rest<'a> {
     let head = exchange.head();
     let session = session_of(endpoint, head).map_err(|no_session| match &post.message {
         Err(unreadable) if post.root.is_none() => unreadable.clone(),
         _ => no_session,
     })?;
     if let (Err(why), None) = (&post.message, post.batch()) {
-        return post.refuse_in(&session, exchange, why);
+        return post.refuse_in(&session, exchange, why).map(|()| None);
     }
     let asks = post.id().is_some() || post.batch().is_some_and(has_request);
     let takes = if asks && accepts_events(head) { Takes::Any } else { Takes::Nothing };
     let mailbox = session.mailroom.open(takes);
-    session.send(post.frame, mailbox.number)?;
-    let status = if asks { 200 } else { 400 };
-    Relay { mailbox: &mailbox, id: post.id(), present: &|text| (status, text) }.answer(exchange);
-    Ok(())
+    session.judge(post.frame, mailbox.number)?;
+    let (status, id) = (if asks { 200 } else { 400 }, post.id().cloned());
+    Ok(Some(Box::new(move |exchange| {
+        session.pass_on();
+        Relay { mailbox: &mailbox, id: id.as_ref(), present: &|text| (status, text) }
+            .answer(exchange);
+        Ok(())
+    })))
 }
 
 pub fn listen(endpoint: &Endpoint, exchange: &mut Exchange<'_>) -> Handled {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::base::{lock, wait_until, warn};
+use crate::http::large;
 use crate::json::Document;
 use crate::session::{Address, Client, Parcel};
 use crate::upstream::Ending;
@@ -106,7 +107,7 @@ impl Mailroom {
     }
 
     /// A new GET ends the one before it, whose client may be long gone.
-    pub fn open(&self, takes: Takes) -> Mailbox<'_> {
+    pub fn open(self: &Arc<Self>, takes: Takes) -> Mailbox {
         let mut state = lock(&self.state);
         if takes == Takes::Unsolicited {
             state.live_slots(takes).for_each(|slot| slot.finish(Mail::Closed));
@@ -122,7 +123,7 @@ impl Mailroom {
         state.last_number += 1;
         let number = state.last_number;
         state.slots.insert(number, Slot { takes, letters, last, bell: bell.clone() });
-        Mailbox { room: self, number, bell }
+        Mailbox { room: self.clone(), number, bell }
     }
 
     /// Counts as use, and says whether the session still takes requests.
@@ -203,7 +204,7 @@ impl State {
 impl Client for Arc<Mailroom> {
     fn deliver(&self, parcel: &Parcel) {
         for (address, text) in parcel.messages() {
-            let (text, mut state) = (text.to_owned(), lock(&self.state));
+            let (text, mut state) = (large::string_for(text.len()) + text, lock(&self.state));
             let slot = match address {
                 Address::Answer(number) | Address::About(number) => state.slots.get_mut(&number),
                 Address::Unrelated => None,
@@ -228,14 +229,14 @@ impl Client for Arc<Mailroom> {
 }
 
 /// One response's mail. What is left unread at the end goes to another stream.
-pub struct Mailbox<'a> {
-    room: &'a Mailroom,
+pub struct Mailbox {
+    room: Arc<Mailroom>,
     /// Unique in the session.
     pub number: u64,
     bell: Arc<Condvar>,
 }
 
-impl Mailbox<'_> {
+impl Mailbox {
     pub fn next(&self, patience: Duration) -> Option<Mail> {
         let mut mail = None;
         drop(wait_until(&self.bell, lock(&self.room.state), patience, |state| {
@@ -251,7 +252,7 @@ impl Mailbox<'_> {
     }
 }
 
-impl Drop for Mailbox<'_> {
+impl Drop for Mailbox {
     fn drop(&mut self) {
         let mut state = lock(&self.room.state);
         state.last_used = Instant::now();

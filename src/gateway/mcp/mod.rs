@@ -15,6 +15,7 @@ pub use self::sessions::{SessionLimits, close, reap};
 use super::Handled;
 use crate::base::text::without_bom;
 use crate::config::{GatewayServer, Upstream};
+use crate::http::large;
 use crate::http::server::{Exchange, Rejection, Response};
 use crate::json::{Document, Json};
 use crate::protocol::{
@@ -65,45 +66,56 @@ impl Endpoint {
     fn post(&self, exchange: &mut Exchange<'_>, says_modern: bool) -> Handled {
         let (limit, mut skimmer) =
             (self.guard.settings.governance.max_message_bytes, Skimmer::default());
-        let bytes = match exchange.read_body(limit, &mut |excess| skimmer.feed(excess)) {
-            Err(Rejection { status: 413, reason }) => {
-                let message = Err(Rejection::new(413, reason + " (maxMessageBytes)"));
-                let frame = Frame::Oversized(&skimmer.finish());
-                return self.route(exchange, &Post { frame, root: None, message }, says_modern);
-            }
-            read => read?,
+        let (bytes, too_large) = match exchange.read_body(limit, &mut |it| skimmer.feed(it)) {
+            Err(Rejection { status: 413, reason }) => (skimmer.finish(), Some(reason)),
+            read => (read?, None),
         };
-        let (bytes, malformed) = (without_bom(&bytes), |cause| Rejection::new(400, cause));
-        let text = str::from_utf8(bytes).map_err(|_| "the message is not valid UTF-8".to_owned());
-        let document = text
-            .and_then(|text| Document::outline(text, DOWN_TO_META).map_err(|it| it.to_string()));
-        let root = document.as_ref().map(Document::root);
-        let message =
-            root.map_err(String::clone).and_then(|root| Message::read(root, Sender::Client));
-        let (frame, message) = (Frame::Whole(bytes), message.map_err(malformed));
-        self.route(exchange, &Post { frame, root: root.ok(), message }, says_modern)
+        let (rest, id, is_json) = {
+            let document;
+            let post = if let Some(reason) = too_large {
+                let message = Err(Rejection::new(413, reason + " (maxMessageBytes)"));
+                Post { frame: Frame::Oversized(&bytes), root: None, message }
+            } else {
+                let bytes = without_bom(&bytes);
+                document = str::from_utf8(bytes)
+                    .map_err(|_| "the message is not valid UTF-8".to_owned())
+                    .and_then(|it| {
+                        Document::outline(it, DOWN_TO_META).map_err(|it| it.to_string())
+                    });
+                let root = document.as_ref().map(Document::root).map_err(String::clone);
+                let message = root.clone().and_then(|root| Message::read(root, Sender::Client));
+                let message = message.map_err(|cause| Rejection::new(400, cause));
+                Post { frame: Frame::Whole(bytes), root: root.ok(), message }
+            };
+            (self.route(exchange, &post, says_modern), post.id().cloned(), post.root.is_some())
+        };
+        large::recycle(bytes);
+        let handled = rest.and_then(|rest| rest.map_or(Ok(()), |rest| rest(exchange)));
+        let Err(Rejection { status, reason }) = handled else { return Ok(()) };
+        let code = match status {
+            500.. => ErrorCode::Internal,
+            400 if !is_json => ErrorCode::Parse,
+            _ => ErrorCode::InvalidRequest,
+        };
+        exchange.respond(refusal(status, id.as_ref(), code, &reason));
+        Ok(())
     }
 
-    fn route(&self, exchange: &mut Exchange<'_>, post: &Post<'_>, says_modern: bool) -> Handled {
+    fn route(&self, exchange: &mut Exchange<'_>, post: &Post<'_>, says_modern: bool) -> Rest<'_> {
         let is_handshake =
             matches!(&post.message, Ok(Message::Request { method, .. }) if method == "initialize");
         let is_modern =
             post.root.is_some_and(modern::claims_version) || says_modern && !is_handshake;
-        let handled = match (is_modern, is_handshake) {
+        match (is_modern, is_handshake) {
             (true, _) => modern::post(self, exchange, post),
-            (false, true) => legacy::initialize(self, exchange, post),
+            (false, true) => legacy::initialize(self, exchange, post).map(|()| None),
             (false, false) => legacy::post(self, exchange, post),
-        };
-        let Err(Rejection { status, reason }) = handled else { return Ok(()) };
-        let code = match status {
-            500.. => ErrorCode::Internal,
-            400 if post.root.is_none() => ErrorCode::Parse,
-            _ => ErrorCode::InvalidRequest,
-        };
-        exchange.respond(refusal(status, post.id(), code, &reason));
-        Ok(())
+        }
     }
 }
+
+/// What is left to do for a POST once its body, which may be large, has been freed.
+type Rest<'a> = Result<Option<Box<dyn FnOnce(&mut Exchange<'_>) -> Handled + 'a>>, Rejection>;
 
 /// A POST's body, read only as far as routing needs. The session core reads it in full.
 struct Post<'a> {

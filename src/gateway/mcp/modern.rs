@@ -3,9 +3,10 @@
 
 use super::mailroom::Takes;
 use super::relay::{Relay, accepts_events};
-use super::{Endpoint, Handled, Post, SessionName, refusal};
+use super::{Endpoint, Post, Rest, SessionName, refusal};
+use crate::http::large;
 use crate::http::server::{Exchange, Head, Rejection, Response};
-use crate::json::{Document, Edits, Json, Kind};
+use crate::json::{Document, Edits, Json, Kind, Splices};
 use crate::protocol::{
     DOWN_TO_META, ErrorCode, Frame, MODERN_REVISION, Message, RequestId, cancellation, meta,
     unsupported_revision_reply,
@@ -18,7 +19,7 @@ pub fn claims_version(message: Json<'_>) -> bool {
     message.find(&["params", "_meta", meta::PROTOCOL_VERSION]).is_some()
 }
 
-pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
+pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Rest<'a> {
     let session = || endpoint.find_or_start(SessionName::Shared);
     let (id, method, params, root) = match (&post.message, post.root) {
         (Ok(Message::Request { id, method, params }), Some(root)) => (id, method, *params, root),
@@ -28,10 +29,10 @@ pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -
                 session()?.send(post.frame, 0)?;
             }
             exchange.respond(Response::empty(202));
-            return Ok(());
+            return Ok(None);
         }
         (Err(why), _) if post.batch().is_none() => {
-            return post.refuse_in(&*session()?, exchange, why);
+            return post.refuse_in(&*session()?, exchange, why).map(|()| None);
         }
         _ => {
             return Err(Rejection::new(400, "in 2026-07-28 a body is one request or notification"));
@@ -39,7 +40,7 @@ pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -
     };
     if let Err(fault) = check(&endpoint.mirrors, exchange.head(), id, root) {
         exchange.respond(fault);
-        return Ok(());
+        return Ok(None);
     }
     let session = session()?;
     let mailbox = session.mailroom.open(match params.find(&["_meta", LOG_LEVEL]) {
@@ -54,22 +55,33 @@ pub fn post(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -
     let mut edits = Edits::new(root);
     edits.set(root, "id", &number);
     token.as_ref().inspect(|(place, _)| edits.replace(*place, &number));
-    session.send(Frame::Whole(edits.apply().as_bytes()), mailbox.number)?;
+    let (renumbered, token) = (edits.apply(), token.map(|(_, token)| token));
+    let (id, method) = (id.clone(), method.to_string());
 
-    let present = |text: String| {
-        let cleaned = (method == "tools/list").then(|| endpoint.mirrors.learn(&text));
-        let text = cleaned.flatten().unwrap_or(text);
-        let Ok(document) = Document::outline(&text, DOWN_TO_META) else { return (200, text) };
-        let message = document.root();
-        (status_of(message, method), restore(message, id, token.as_ref().map(|(_, token)| token)))
-    };
-    if !(Relay { mailbox: &mailbox, id: Some(id), present: &present }).answer(exchange)
-        && let Some(id) =
-            Document::parse(&number).ok().and_then(|it| RequestId::from_json(it.root()))
-    {
-        let _ = session.send(Frame::Whole(cancellation(&id, "the client has left").as_bytes()), 0);
-    }
-    Ok(())
+    Ok(Some(Box::new(move |exchange| {
+        session.judge(Frame::Whole(renumbered.as_bytes()), mailbox.number)?;
+        large::recycle(renumbered.into_bytes());
+        session.pass_on();
+        let present = |text: String| {
+            let cleaned = (method == "tools/list").then(|| endpoint.mirrors.learn(&text));
+            let text = cleaned.flatten().unwrap_or(text);
+            let Ok(document) = Document::outline(&text, DOWN_TO_META) else { return (200, text) };
+            let status = status_of(document.root(), &method);
+            let splices = restore(document.root(), &id, token.as_ref());
+            let mut restored = large::string_for(text.len());
+            splices.write(&text, |piece| restored.push_str(piece));
+            large::recycle(text.into_bytes());
+            (status, restored)
+        };
+        if !(Relay { mailbox: &mailbox, id: Some(&id), present: &present }).answer(exchange)
+            && let Some(id) =
+                Document::parse(&number).ok().and_then(|it| RequestId::from_json(it.root()))
+        {
+            let cancellation = cancellation(&id, "the client has left");
+            let _ = session.send(Frame::Whole(cancellation.as_bytes()), 0);
+        }
+        Ok(())
+    })))
 }
 
 /// What this revision asks of an HTTP server. The upstream cannot do it for us: a child sees no
@@ -108,7 +120,7 @@ fn check(
     Ok(())
 }
 
-fn restore(message: Json<'_>, id: &RequestId, token: Option<&RequestId>) -> String {
+fn restore(message: Json<'_>, id: &RequestId, token: Option<&RequestId>) -> Splices {
     let places = [
         (&["id"][..], Some(id).filter(|_| message.get("method").is_none())),
         (&["params", "requestId"], Some(id)),
@@ -122,7 +134,7 @@ fn restore(message: Json<'_>, id: &RequestId, token: Option<&RequestId>) -> Stri
             edits.replace(value, original.to_string());
         }
     }
-    edits.apply()
+    edits.into_splices()
 }
 
 /// A client that probes an older server falls back to `initialize` on a 4xx.

@@ -18,7 +18,7 @@ pub fn accepts_events(head: &Head) -> bool {
 }
 
 pub struct Relay<'a> {
-    pub mailbox: &'a Mailbox<'a>,
+    pub mailbox: &'a Mailbox,
     /// The request's id as the client knows it.
     pub id: Option<&'a RequestId>,
     /// Turns a message of the session into the client's, and gives its HTTP status.
@@ -77,7 +77,7 @@ impl Relay<'_> {
 }
 
 /// For a mailbox that takes nothing else. `None` if the client has left.
-pub fn await_answer(exchange: &mut Exchange<'_>, mailbox: &Mailbox<'_>) -> Option<String> {
+pub fn await_answer(exchange: &mut Exchange<'_>, mailbox: &Mailbox) -> Option<String> {
     loop {
         match mailbox.next(LOOK_EVERY) {
             Some(Mail::Answer(text)) => return Some(text),

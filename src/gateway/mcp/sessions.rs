@@ -66,21 +66,26 @@ impl Writers {
 impl Session {
     /// The answer goes to the mailbox of that `number`.
     pub fn send(&self, frame: Frame<'_>, number: u64) -> Handled {
-        let Some(writers) = &self.writers else {
-            self.link.receive(frame, number);
-            self.link.flush();
-            return Ok(());
-        };
-        writers.permits.receive(writers.patience).ok_or_else(|| {
-            Rejection::new(503, "not sent: the server is not reading its input; end this session")
-        })?;
+        self.judge(frame, number).map(|()| self.pass_on())
+    }
+
+    /// The first half of `send`, after which the frame can be freed. `pass_on` must follow.
+    pub fn judge(&self, frame: Frame<'_>, number: u64) -> Handled {
+        if self.writers.as_ref().is_some_and(|it| it.permits.receive(it.patience).is_none()) {
+            let cause = "not sent: the server is not reading its input; end this session";
+            return Err(Rejection::new(503, cause));
+        }
         self.link.receive(frame, number);
+        Ok(())
+    }
+
+    pub fn pass_on(&self) {
+        let Some(writers) = &self.writers else { return self.link.flush() };
         let (link, returns) = (self.link.clone(), writers.returns.clone());
         workers::run(Box::new(move || {
             link.flush();
             returns.send(());
         }));
-        Ok(())
     }
 
     pub fn close(&self) {

@@ -1,5 +1,6 @@
 //! One request and its response, as a handler sees them.
 
+use std::borrow::Cow;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use super::body::read_body;
 use super::connection::Connection;
 use super::response::push_field;
 use super::{Framing, Head, Rejection, Response};
+use crate::http::large;
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 /// How often a client that has closed its sending side is checked for being there at all.
@@ -77,6 +79,9 @@ impl<'a> Exchange<'a> {
         let body = if self.head.method == "HEAD" { "" } else { &response.body };
         if self.connection.send(&[head.as_bytes(), body.as_bytes()]).is_ok() {
             self.progress = Progress::Answered;
+        }
+        if let Cow::Owned(body) = response.body {
+            large::recycle(body.into_bytes());
         }
     }
 

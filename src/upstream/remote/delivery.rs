@@ -7,6 +7,7 @@ use super::message::{Role, id_of};
 use crate::base::lock;
 use crate::base::text::without_bom;
 use crate::http::client::{MAX_ERROR_BODY_BYTES, Response};
+use crate::http::large;
 use crate::http::sse::{MAX_FIELD_BYTES, Parser, Piece};
 use crate::json::{Document, Json, Kind};
 use crate::protocol::{Frame, Skimmer};
@@ -25,6 +26,7 @@ struct Collector {
 impl Collector {
     fn push(&mut self, piece: &[u8], limit: usize) {
         if self.skimmer.is_none() && self.bytes.len() + piece.len() <= limit {
+            large::make_room(&mut self.bytes, piece.len());
             return self.bytes.extend_from_slice(piece);
         }
         let skimmer = self.skimmer.get_or_insert_default();
@@ -75,6 +77,7 @@ impl<'a> Events<'a> {
                     let mut event = std::mem::take(&mut collector);
                     if kind == b"message" {
                         event.deliver(link);
+                        large::recycle(event.bytes);
                         has_message = true;
                     } else if kind == b"endpoint" && event.bytes.len() <= MAX_FIELD_BYTES {
                         self.endpoint = String::from_utf8(event.bytes).ok();
@@ -100,13 +103,16 @@ impl Link {
         let is_oversized = collector.skimmer.is_some();
         if holds_answers {
             collector.deliver(self);
+        }
+        let start = collector.bytes[..collector.bytes.len().min(MAX_ERROR_BODY_BYTES)].to_vec();
+        large::recycle(collector.bytes);
+        if holds_answers {
             self.listener.flush();
         }
         if is_oversized {
             return Err(io::Error::other("it is larger than maxMessageBytes"));
         }
-        collector.bytes.truncate(MAX_ERROR_BODY_BYTES);
-        Ok(collector.bytes)
+        Ok(start)
     }
 
     /// Notes which requests the message answers, and passes it on unless it is for us.

@@ -3,6 +3,7 @@
 use super::mirror::Modern;
 use super::standing::STANDING_METHODS;
 use crate::base::{Context, Result};
+use crate::http::large;
 use crate::json::{Document, Json};
 use crate::protocol::{DOWN_TO_META, RequestId};
 
@@ -49,11 +50,18 @@ impl Message {
         };
         let modern = Modern::read(root).filter(|_| role != Role::Initialize);
         let is_standing = method.is_some_and(|method| STANDING_METHODS.contains(&&*method));
-        Ok(Self { body: body.to_owned(), role, id, cancels, is_standing, modern })
+        let body = large::string_for(body.len()) + body;
+        Ok(Self { body, role, id, cancels, is_standing, modern })
     }
 
     pub fn is_modern(&self, method: &str) -> bool {
         self.modern.as_ref().is_some_and(|modern| modern.method == method)
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        large::recycle(std::mem::take(&mut self.body).into_bytes());
     }
 }
 
