@@ -148,18 +148,20 @@ pub fn lock(lock_file: &Path, patience: Duration) -> io::Result<File> {
 
 /// Stdin and stdout without the standard library's locks and buffers.
 pub fn unbuffered_stdio() -> io::Result<(File, File)> {
-    let (input, output) = (io::stdin(), io::stdout());
-    #[cfg(unix)]
-    let (input, output) = {
-        use std::os::fd::AsFd;
-        (input.as_fd(), output.as_fd())
-    };
-    #[cfg(windows)]
-    let (input, output) = {
-        use std::os::windows::io::AsHandle;
-        (input.as_handle(), output.as_handle())
-    };
-    Ok((input.try_clone_to_owned()?.into(), output.try_clone_to_owned()?.into()))
+    Ok((blocking_copy(io::stdin())?, blocking_copy(io::stdout())?))
+}
+
+/// A parent may hand us a stream that does not block. The socket's switch works on a pipe too.
+#[cfg(unix)]
+fn blocking_copy(stream: impl std::os::fd::AsFd) -> io::Result<File> {
+    let copy = std::os::unix::net::UnixStream::from(stream.as_fd().try_clone_to_owned()?);
+    let _ = copy.set_nonblocking(false);
+    Ok(std::os::fd::OwnedFd::from(copy).into())
+}
+
+#[cfg(windows)]
+fn blocking_copy(stream: impl std::os::windows::io::AsHandle) -> io::Result<File> {
+    Ok(stream.as_handle().try_clone_to_owned()?.into())
 }
 
 /// Tells one version of a file from the next without reading it.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::common::peer::Peer;
+use crate::common::peer::{Peer, Process};
 use crate::common::{GUARDIAN, Scratch, assert_contains, signal};
 use crate::rig::*;
 
@@ -122,4 +122,19 @@ fn our_files_are_private_and_hold_no_secret() {
     rig.finish();
     assert!(scratch.path("home/state/s/constraints.json").exists());
     visit(&scratch.path("home"), "hunter2");
+}
+
+#[test]
+fn streams_that_were_set_not_to_block_are_waited_on() {
+    let scratch = Scratch::new();
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    theirs.set_nonblocking(true).unwrap();
+    let end = || std::os::fd::OwnedFd::from(theirs.try_clone().unwrap());
+    let mut guardian = scratch.command(&["--", GUARDIAN, "test-server"]);
+    let _process = Process(guardian.stdin(end()).stdout(end()).spawn().unwrap());
+    let mut client = Peer::new(ours.try_clone().unwrap(), ours);
+    for id in ["short".into(), "long".repeat(1 << 18)] {
+        client.send(request(&*id, "ping", json!({})));
+        assert!(client.message()["id"] == id);
+    }
 }
