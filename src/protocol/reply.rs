@@ -29,7 +29,7 @@ impl ErrorCode {
 
     /// The `code` of an error, however its number is spelt.
     pub fn of(error: Json<'_>) -> Option<i32> {
-        error.get("code")?.as_f64().map(|code| code as i32)
+        error.get("code")?.as_f64().filter(|code| code.fract() == 0.0).map(|code| code as i32)
     }
 }
 
