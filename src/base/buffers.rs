@@ -29,6 +29,34 @@ pub fn give_back(buffer: Vec<u8>) {
     lock(&SHELF).put(buffer);
 }
 
+/// Call it before adding `more` bytes. If they make the content large, it moves to a shared buffer.
+pub fn make_room(bytes: &mut Vec<u8>, more: usize) {
+    if bytes.len() < RETAINED_BYTES && bytes.len().saturating_add(more) >= RETAINED_BYTES {
+        let mut shared = take();
+        if shared.capacity() > 0 {
+            shared.extend_from_slice(bytes);
+            *bytes = shared;
+        }
+    }
+}
+
+/// An empty string for a text of that length. It may be kept for long, so it holds no buffer that
+/// is far too large.
+pub fn string_for(length: usize) -> String {
+    let mut room = Vec::new();
+    make_room(&mut room, length);
+    room.shrink_to(length.saturating_mul(2));
+    room.reserve(length);
+    String::from_utf8(room).unwrap_or_default()
+}
+
+/// Gives back a buffer that held a large message. A small one takes no lock.
+pub fn recycle(bytes: Vec<u8>) {
+    if bytes.len() >= RETAINED_BYTES {
+        give_back(bytes);
+    }
+}
+
 /// Frees the buffers if none has come back since the last sweep.
 pub fn sweep() {
     lock(&SHELF).sweep();

@@ -2,7 +2,6 @@
 
 pub mod client;
 mod impatient;
-pub mod large;
 pub mod server;
 pub mod sse;
 pub mod workers;

@@ -14,8 +14,6 @@ use crate::base::encoding::hex;
 use crate::base::files;
 
 const ROLL_BYTES: u64 = 64 << 20;
-/// Sessions read the clock before they take their turn, so their records may be out of order.
-const DISORDER_MS: u64 = 2000;
 /// After a roll has failed, the old file takes this much more before the next try.
 const ROLL_RETRY_BYTES: u64 = 1 << 20;
 const ROLL_RETRY_MS: u64 = 60_000;
@@ -99,7 +97,7 @@ impl Segment {
         self.written.bytes += lines.len() as u64;
         self.written.head = head;
         self.written.time = self.written.time.max(unix_ms);
-        self.span_ms.start = self.span_ms.start.max(unix_ms.saturating_sub(DISORDER_MS));
+        self.span_ms.start = self.span_ms.start.max(unix_ms.saturating_sub(folder::SLACK_MS));
         Ok(())
     }
 

@@ -6,10 +6,9 @@ use serde::Serialize;
 
 use super::fields::CALL_FIELDS;
 use super::otlp::{self, Origin, Signal};
-use super::writer::all_bytes;
 use super::{Reading, Value, Writer, approvals, to_json};
 use crate::base::clock::{rfc3339, unix_ms};
-use crate::base::text::visible;
+use crate::base::text::{any_byte, visible};
 use crate::config::{Home, ServerState};
 use crate::ledger::{Entry, Item, Kinds, Source};
 
@@ -111,7 +110,7 @@ fn csv(reading: &mut Reading, out: &mut dyn Write) -> io::Result<()> {
 /// Where the list separator is a semicolon, it takes one for the start of a cell.
 fn push_cell(row: &mut String, text: &str) {
     let is_plain = |byte: u8| byte.is_ascii_alphabetic() | matches!(byte, b'-'..=b':' | b'_');
-    if all_bytes(text, is_plain) && !text.starts_with('-') {
+    if !any_byte(text, |byte| !is_plain(byte)) && !text.starts_with('-') {
         return row.push_str(text);
     }
     row.push('"');

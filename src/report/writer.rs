@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use crate::base::text::visible;
+use crate::base::text::{any_byte, visible};
 use crate::json::quote;
 
 pub enum Value<'a> {
@@ -66,7 +66,8 @@ impl Writer {
     }
 
     pub fn string(&mut self, text: &str) {
-        if all_bytes(text, |byte| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\')) {
+        let is_special = |byte| !matches!(byte, b' '..=b'~') | (byte == b'"') | (byte == b'\\');
+        if !any_byte(text, is_special) {
             self.0.push('"');
             self.0.push_str(text);
             self.0.push('"');
@@ -74,13 +75,6 @@ impl Writer {
             self.0.push_str(&visible(&quote(text)));
         }
     }
-}
-
-/// Looks at whole blocks without a branch, which is vectorised even in a build for size.
-pub(super) fn all_bytes(text: &str, holds: impl Fn(u8) -> bool) -> bool {
-    let faults = |bytes: &[u8]| bytes.iter().fold(0, |any, &byte| any | u8::from(!holds(byte)));
-    let (blocks, rest) = text.as_bytes().as_chunks::<16>();
-    blocks.iter().all(|block| faults(block) == 0) && faults(rest) == 0
 }
 
 /// For what is written only once in a report.

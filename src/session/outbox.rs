@@ -89,7 +89,7 @@ impl Parcel {
 
     fn push(&mut self, address: Address, text: &str, splices: &Splices, awaits: Option<Recorded>) {
         if text.len() >= RETAINED_BYTES && self.lines.is_empty() {
-            self.lines = String::from_utf8(buffers::take()).unwrap_or_default();
+            self.lines = buffers::string_for(text.len() + 1);
         }
         self.lines.reserve(text.len() + 1);
         splices.write(text, |piece| {

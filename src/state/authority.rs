@@ -116,7 +116,7 @@ impl Halt {
         if let Ok(halt) = std::fs::read(&self.of_all) {
             files::replace(&self.exemption, &halt).cannot("write", &self.exemption)?;
         }
-        remove_marker(&self.of_server)
+        files::delete(&self.of_server).map(drop)
     }
 
     pub fn set_for_all(home: &Home) -> Result<()> {
@@ -124,7 +124,7 @@ impl Halt {
     }
 
     pub fn lift_for_all(home: &Home) -> Result<()> {
-        remove_marker(&Self::of_all(home))
+        files::delete(&Self::of_all(home)).map(drop)
     }
 
     fn of_all(home: &Home) -> PathBuf {
@@ -138,8 +138,4 @@ fn write_marker(path: &Path) -> Result<()> {
     files::replace(path, content.as_bytes())
         .or_else(|_| files::private_options().append(true).create(true).open(path).map(drop))
         .cannot("write", path)
-}
-
-fn remove_marker(path: &Path) -> Result<()> {
-    files::if_present(std::fs::remove_file(path)).map(drop).cannot("remove", path)
 }

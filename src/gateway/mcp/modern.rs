@@ -4,7 +4,7 @@
 use super::mailroom::Takes;
 use super::relay::{Relay, accepts_events};
 use super::{Endpoint, Post, Rest, SessionName, refusal};
-use crate::http::large;
+use crate::base::buffers;
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::{Document, Edits, Json, Kind, Splices};
 use crate::protocol::{
@@ -60,7 +60,7 @@ pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post
 
     Ok(Some(Box::new(move |exchange| {
         session.judge(Frame::Whole(renumbered.as_bytes()), mailbox.number)?;
-        large::recycle(renumbered.into_bytes());
+        buffers::recycle(renumbered.into_bytes());
         session.pass_on();
         let present = |text: String| {
             let cleaned = (method == "tools/list").then(|| endpoint.mirrors.learn(&text));
@@ -68,9 +68,9 @@ pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post
             let Ok(document) = Document::outline(&text, DOWN_TO_META) else { return (200, text) };
             let status = status_of(document.root(), &method);
             let splices = restore(document.root(), &id, token.as_ref());
-            let mut restored = large::string_for(text.len());
+            let mut restored = buffers::string_for(text.len());
             splices.write(&text, |piece| restored.push_str(piece));
-            large::recycle(text.into_bytes());
+            buffers::recycle(text.into_bytes());
             (status, restored)
         };
         if !(Relay { mailbox: &mailbox, id: Some(&id), present: &present }).answer(exchange)

@@ -8,7 +8,7 @@ use super::body::read_body;
 use super::connection::Connection;
 use super::response::push_field;
 use super::{Framing, Head, Rejection, Response};
-use crate::http::large;
+use crate::base::buffers;
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 /// How often a client that has closed its sending side is checked for being there at all.
@@ -81,7 +81,7 @@ impl<'a> Exchange<'a> {
             self.progress = Progress::Answered;
         }
         if let Cow::Owned(body) = response.body {
-            large::recycle(body.into_bytes());
+            buffers::recycle(body.into_bytes());
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::mirror::Modern;
 use super::standing::STANDING_METHODS;
+use crate::base::buffers;
 use crate::base::{Context, Result};
-use crate::http::large;
 use crate::json::{Document, Json};
 use crate::protocol::{DOWN_TO_META, RequestId};
 
@@ -50,7 +50,7 @@ impl Message {
         };
         let modern = Modern::read(root).filter(|_| role != Role::Initialize);
         let is_standing = method.is_some_and(|method| STANDING_METHODS.contains(&&*method));
-        let body = large::string_for(body.len()) + body;
+        let body = buffers::string_for(body.len()) + body;
         Ok(Self { body, role, id, cancels, is_standing, modern })
     }
 
@@ -61,7 +61,7 @@ impl Message {
 
 impl Drop for Message {
     fn drop(&mut self) {
-        large::recycle(std::mem::take(&mut self.body).into_bytes());
+        buffers::recycle(std::mem::take(&mut self.body).into_bytes());
     }
 }
 
