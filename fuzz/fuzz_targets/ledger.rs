@@ -30,13 +30,13 @@ fn hashes(timeline: Timeline) -> Vec<String> {
 
 fn record(text: &str) {
     let arguments = Document::parse(text).ok();
-    let decision = Decision {
+    let decision = DecisionRecord {
         tool: text,
         target: text,
         reason: Some(text),
         traceparent: Some(text),
         arguments: arguments.as_ref().map(Document::root),
-        ..Decision::default()
+        ..DecisionRecord::default()
     };
     let record = Record { unix_ms: 1, trace_id: "", body: Body::Decision(&decision) };
     let seq = LEDGER.append(&record).unwrap().seq();

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::chain::{self, FORMAT};
-use super::{Action, Body, Decision, Event, Mode, Mutation, Outcome, Record, Status};
+use super::{Action, Body, DecisionRecord, Event, Mode, Mutation, OutcomeRecord, Record, Status};
 use crate::base::text::shorten;
 use crate::json::{Json, Kind};
 use crate::secrets::{REDACTED, Scanner};
@@ -53,7 +53,7 @@ impl Encoder<'_> {
         }
     }
 
-    fn decision(&mut self, decision: &Decision) {
+    fn decision(&mut self, decision: &DecisionRecord) {
         self.optional("method", decision.method, MAX_NAME_BYTES);
         self.optional("tool", Some(decision.tool), MAX_NAME_BYTES);
         self.optional("target", Some(decision.target), MAX_TEXT_BYTES);
@@ -90,7 +90,7 @@ impl Encoder<'_> {
         }
     }
 
-    fn outcome(&mut self, outcome: &Outcome) {
+    fn outcome(&mut self, outcome: &OutcomeRecord) {
         self.field("of", &outcome.decision);
         self.field("us", &outcome.duration_us);
         if outcome.status != Status::Success {

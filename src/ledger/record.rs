@@ -17,14 +17,14 @@ pub struct Record<'a> {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Body<'a> {
-    Decision(&'a Decision<'a>),
-    Outcome(Outcome<'a>),
+    Decision(&'a DecisionRecord<'a>),
+    Outcome(OutcomeRecord<'a>),
     Event(Event<'a>),
 }
 
 /// The ruling on one request. One that is not `forwarded` is blocked, and has no outcome record.
 #[derive(Debug, Clone, Default)]
-pub struct Decision<'a> {
+pub struct DecisionRecord<'a> {
     /// `None` stands for `tools/call`. For another method, `tool` repeats the method.
     pub method: Option<&'a str>,
     pub tool: &'a str,
@@ -50,7 +50,7 @@ pub struct Decision<'a> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Outcome<'a> {
+pub struct OutcomeRecord<'a> {
     /// The sequence number of the decision.
     pub decision: u64,
     pub status: Status,

@@ -24,12 +24,13 @@ use crate::secrets::Scanner;
 /// A failure that took this long to come stands for this long.
 const STALL: Duration = Duration::from_secs(1);
 
-/// Proof that a record has been written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Proof that a record has been written. It cannot be copied, so one record permits one action.
+#[derive(Debug)]
 pub struct Recorded(u64);
 
 impl Recorded {
-    pub fn seq(self) -> u64 {
+    /// The sequence number of the record, by which to name it or wait for its sync.
+    pub fn seq(&self) -> u64 {
         self.0
     }
 }
@@ -121,9 +122,9 @@ impl Ledger {
         self.0.begin_sync();
     }
 
-    /// Returns once the record is on disk, or with the reason why it may not be.
-    pub fn wait_durable(&self, record: Recorded) -> io::Result<()> {
-        self.0.wait_durable(record.0)
+    /// Returns once record `seq` is on disk, or with the reason why it may not be.
+    pub fn wait_durable(&self, seq: u64) -> io::Result<()> {
+        self.0.wait_durable(seq)
     }
 
     /// The number of calls ever recorded in the state directory, by any process.
@@ -283,7 +284,7 @@ impl Shared {
 mod tests {
     use super::*;
     use crate::config::{Home, Selection};
-    use crate::ledger::Decision;
+    use crate::ledger::DecisionRecord;
 
     #[test]
     fn a_failed_sync_is_never_reported_as_durable() {
@@ -291,14 +292,14 @@ mod tests {
         let selection = Selection { command: vec!["server".into()], ..Selection::default() };
         let ledger = Ledger::open(&selection.settings(&Home::at(&home).unwrap()).unwrap()).unwrap();
         let record =
-            Record { unix_ms: 1, trace_id: "", body: Body::Decision(&Decision::default()) };
-        ledger.wait_durable(ledger.append(&record).unwrap()).unwrap();
+            Record { unix_ms: 1, trace_id: "", body: Body::Decision(&DecisionRecord::default()) };
+        ledger.wait_durable(ledger.append(&record).unwrap().seq()).unwrap();
         // This takes writes and refuses syncs.
         let sink = std::fs::File::options().write(true).open("/dev/null").unwrap();
         lock(&ledger.0.state).segments[0].file = Arc::new(sink);
-        let lost = ledger.append(&record).unwrap();
+        let lost = ledger.append(&record).unwrap().seq();
         assert!(ledger.wait_durable(lost).is_err());
-        ledger.wait_durable(ledger.append(&record).unwrap()).unwrap();
+        ledger.wait_durable(ledger.append(&record).unwrap().seq()).unwrap();
         assert!(ledger.wait_durable(lost).is_err());
         ledger.close();
         std::fs::remove_dir_all(home).unwrap();

@@ -16,7 +16,7 @@ use crate::base::crypto::Hash;
 use crate::base::lock;
 use crate::gates::{self, Attempt, CallKey};
 use crate::json::{Json, Kind};
-use crate::ledger::{Action, Decision, EventKind, Mode, Mutation, name_of};
+use crate::ledger::{Action, DecisionRecord, EventKind, Mode, Mutation, name_of};
 use crate::protocol::ErrorCode;
 
 /// The protocol advises 128. A name far beyond that would only fill our tables.
@@ -145,7 +145,7 @@ impl Session {
             .as_ref()
             .map(|question: &Question| &question.objection)
             .or(clearance.overruled.as_ref());
-        let decision = Decision {
+        let decision = DecisionRecord {
             action: if approval_id.is_some()
                 && (clearance.question.is_some() || clearance.overruled.is_none())
             {
@@ -169,7 +169,7 @@ impl Session {
             Ok(()) => self.record_decision(&decision),
             Err(objection) if self.mode(controls) == Mode::Shadow => {
                 let (gate, reason) = (Some(objection.gate), Some(&*objection.reason));
-                self.record_decision(&Decision {
+                self.record_decision(&DecisionRecord {
                     action: Action::ShadowDeny,
                     gate,
                     reason,

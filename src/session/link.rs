@@ -215,8 +215,8 @@ impl Link {
     }
 
     fn write_to_client(&self, parcel: &mut Parcel) {
-        if let Some(record) = parcel.awaits()
-            && let Err(error) = self.guard.ledger.wait_durable(record)
+        if let Some(seq) = parcel.awaits()
+            && let Err(error) = self.guard.ledger.wait_durable(seq)
         {
             parcel.withhold(&format!(
                 "mcp-guardian: the call ran, but its result is withheld because its receipt is not on disk: {error}"

@@ -10,7 +10,7 @@ use super::refusal::tool_result;
 use crate::base::{Error, Result, lock};
 use crate::gates::convergence::{MAX_FAILURES, MAX_REPEATS, WINDOW_MS};
 use crate::json::{Json, Splices, quote};
-use crate::ledger::{Decision, EventKind, Status};
+use crate::ledger::{DecisionRecord, EventKind, Status};
 use crate::protocol::result_reply;
 use crate::state::authority::{Authority, controller_id};
 use crate::state::intent::{Intent, Predicate};
@@ -90,7 +90,7 @@ impl Session {
         clearance: &Clearance<'_>,
     ) {
         let controls = self.guard.controls();
-        let decision = Decision {
+        let decision = DecisionRecord {
             action: clearance.action,
             gate: clearance.overruled.as_ref().map(|objection| objection.gate),
             forwarded: true,
@@ -100,7 +100,7 @@ impl Session {
             Ok(receipt) => receipt,
             Err(objection) => return self.answer_refusal(request, call, &objection, None),
         };
-        let awaits = (!tool.is_readonly).then_some(receipt.recorded);
+        let awaits = (!tool.is_readonly).then_some(receipt.recorded.seq());
         let result = match (tool.run)(self, call.arguments).map(|answer| answer.to_string()) {
             Ok(answer) => {
                 self.record_outcome(receipt, Status::Success, None);

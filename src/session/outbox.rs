@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use crate::base::buffers::{self, RETAINED_BYTES};
 use crate::base::text::any_byte;
 use crate::json::Splices;
-use crate::ledger::Recorded;
 use crate::protocol::{ErrorCode, Remains, Skimmer, error_reply};
 
 /// A reader pauses while it has more than this queued for a stream that another thread is writing.
@@ -35,7 +34,7 @@ struct Item {
     end: usize,
     address: Address,
     /// The record that must be on disk before this message leaves.
-    awaits: Option<Recorded>,
+    awaits: Option<u64>,
 }
 
 impl Parcel {
@@ -56,8 +55,8 @@ impl Parcel {
         self.items.is_empty()
     }
 
-    pub(super) fn awaits(&self) -> Option<Recorded> {
-        self.items.iter().filter_map(|item| item.awaits).max_by_key(|record| record.seq())
+    pub(super) fn awaits(&self) -> Option<u64> {
+        self.items.iter().filter_map(|item| item.awaits).max()
     }
 
     /// Puts an error in place of each answer that awaited a record.
@@ -87,7 +86,7 @@ impl Parcel {
         self.items.clear();
     }
 
-    fn push(&mut self, address: Address, text: &str, splices: &Splices, awaits: Option<Recorded>) {
+    fn push(&mut self, address: Address, text: &str, splices: &Splices, awaits: Option<u64>) {
         if text.len() >= RETAINED_BYTES && self.lines.is_empty() {
             self.lines = buffers::string_for(text.len() + 1);
         }
@@ -127,7 +126,7 @@ impl Slot {
 struct Gathering {
     missing: usize,
     answers: String,
-    awaits: Option<Recorded>,
+    awaits: Option<u64>,
 }
 
 #[derive(Default)]
@@ -181,13 +180,7 @@ impl Queue {
     }
 
     /// The answer leaves only once `awaits` is on disk.
-    pub fn answer_after(
-        &mut self,
-        awaits: Option<Recorded>,
-        slot: Slot,
-        text: &str,
-        splices: &Splices,
-    ) {
+    pub fn answer_after(&mut self, awaits: Option<u64>, slot: Slot, text: &str, splices: &Splices) {
         let Some((number, batch)) =
             slot.batch.and_then(|number| Some((number, self.batches.get_mut(&number)?)))
         else {
@@ -200,7 +193,7 @@ impl Queue {
             batch.answers.push(if batch.answers.is_empty() { '[' } else { ',' });
             splices.write(text, |piece| batch.answers.push_str(piece));
         }
-        batch.awaits = batch.awaits.into_iter().chain(awaits).max_by_key(|record| record.seq());
+        batch.awaits = batch.awaits.into_iter().chain(awaits).max();
         batch.missing -= 1;
         if batch.missing == 0
             && let Some(Gathering { mut answers, awaits, .. }) = self.batches.remove(&number)

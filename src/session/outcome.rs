@@ -14,7 +14,7 @@ use crate::base::text::{prefix, shorten};
 use crate::gates::constraints::{Departure, Failure};
 use crate::gates::{self, Attempt, CallKey};
 use crate::json::{Document, Json, Kind};
-use crate::ledger::{Mutation, Recorded, Status};
+use crate::ledger::{Mutation, Status};
 use crate::protocol::ErrorCode;
 
 /// Enough for a secret that starts in the part which is kept to be seen whole.
@@ -95,9 +95,9 @@ impl Unfinished {
 
 impl Session {
     /// The decision that must be on disk before the answer is released.
-    pub(super) fn record_awaited_by(&self, purpose: &Purpose) -> Option<Recorded> {
+    pub(super) fn record_awaited_by(&self, purpose: &Purpose) -> Option<u64> {
         match purpose {
-            Purpose::Call(running) if running.is_mutating => Some(running.receipt.recorded),
+            Purpose::Call(running) if running.is_mutating => Some(running.receipt.recorded.seq()),
             _ => None,
         }
     }

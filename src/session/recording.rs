@@ -8,7 +8,7 @@ use super::guard::Controls;
 use crate::base::lock;
 use crate::gates::Objection;
 use crate::ledger::{
-    Action, Body, Decision, Event, EventKind, Gate, Outcome, Record, Recorded, Status,
+    Action, Body, DecisionRecord, Event, EventKind, Gate, OutcomeRecord, Record, Recorded, Status,
 };
 use crate::policy::Verdict;
 
@@ -32,8 +32,8 @@ impl Session {
         &self,
         call: &'a Call<'_>,
         controls: &'a Controls,
-    ) -> Decision<'a> {
-        Decision {
+    ) -> DecisionRecord<'a> {
+        DecisionRecord {
             method: call.method,
             tool: &call.tool,
             target: &call.target,
@@ -43,14 +43,14 @@ impl Session {
             policy_version: controls.policy.as_ref().map(|policy| policy.version()),
             mode: self.mode(controls),
             traceparent: call.traceparent.as_deref(),
-            ..Decision::default()
+            ..DecisionRecord::default()
         }
     }
 
     /// What cannot be recorded may not be forwarded.
     pub(super) fn record_decision(
         &mut self,
-        decision: &Decision<'_>,
+        decision: &DecisionRecord<'_>,
     ) -> Result<Receipt, Objection> {
         let recorded = self.record_start().and_then(|()| self.record(Body::Decision(decision)));
         self.tally.calls += 1;
@@ -73,7 +73,7 @@ impl Session {
         approval_id: Option<&str>,
     ) -> Result<Receipt, Objection> {
         let (controls, is_remarkable) = (self.guard.controls(), verdict.action != Action::Allow);
-        self.record_decision(&Decision {
+        self.record_decision(&DecisionRecord {
             action: verdict.action,
             forwarded: true,
             gate: is_remarkable.then_some(Gate::Policy),
@@ -85,11 +85,11 @@ impl Session {
     }
 
     pub(super) fn record_unreadable_call(&mut self, tool: &str, cause: &str) {
-        let _ = self.record_decision(&Decision {
+        let _ = self.record_decision(&DecisionRecord {
             tool,
             gate: Some(Gate::Protocol),
             reason: Some(cause),
-            ..Decision::default()
+            ..DecisionRecord::default()
         });
     }
 
@@ -97,7 +97,7 @@ impl Session {
         self.tally.errors += u64::from(status == Status::Error);
         let duration_us = self.now.steady_us.saturating_sub(receipt.started_us);
         let outcome =
-            Outcome { decision: receipt.recorded.seq(), status, duration_us, error: None };
+            OutcomeRecord { decision: receipt.recorded.seq(), status, duration_us, error: None };
         if status == Status::Success {
             // An outcome has no trace id of its own.
             self.unwritten_successes.push(Record {
@@ -106,7 +106,7 @@ impl Session {
                 body: Body::Outcome(outcome),
             });
         } else {
-            self.record_or_warn(Body::Outcome(Outcome { error, ..outcome }));
+            self.record_or_warn(Body::Outcome(OutcomeRecord { error, ..outcome }));
         }
     }
 

@@ -5,7 +5,7 @@ use super::calls::Call;
 use super::from_client::Request;
 use crate::gates::Objection;
 use crate::json::quote;
-use crate::ledger::{Action, Decision, Gate, Mode, name_of};
+use crate::ledger::{Action, DecisionRecord, Gate, Mode, name_of};
 use crate::protocol::{ErrorCode, RequestId, error_reply, result_reply};
 
 pub(super) const DECISION_KEY: &str = "mcp-guardian/decision";
@@ -47,7 +47,7 @@ impl Session {
         approval: Option<ApprovalNote<'_>>,
     ) {
         let controls = self.guard.controls();
-        let decision = Decision {
+        let decision = DecisionRecord {
             action: action(approval),
             mode: Mode::Enforce,
             gate: Some(objection.gate),

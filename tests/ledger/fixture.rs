@@ -31,9 +31,16 @@ pub fn days_ago(days: u64) -> u64 {
     (unix_ms() / DAY_MS - days) * DAY_MS + DAY_MS / 2
 }
 
-pub fn read_of(target: &str) -> Decision<'_> {
+pub fn read_of(target: &str) -> DecisionRecord<'_> {
     let (mutation, action) = (Mutation::Readonly, Action::Allow);
-    Decision { tool: "read_file", target, mutation, action, forwarded: true, ..Decision::default() }
+    DecisionRecord {
+        tool: "read_file",
+        target,
+        mutation,
+        action,
+        forwarded: true,
+        ..DecisionRecord::default()
+    }
 }
 
 /// A session whose clock moves one millisecond for each record.
@@ -52,32 +59,35 @@ impl Writer {
         Self { ledger: Ledger::open(settings).unwrap(), now, trace: TRACE.into() }
     }
 
-    pub fn append(&mut self, body: Body) -> Recorded {
+    pub fn append(&mut self, body: Body) -> u64 {
         self.now += 1;
-        self.ledger.append(&Record { unix_ms: self.now, trace_id: &self.trace, body }).unwrap()
+        self.ledger
+            .append(&Record { unix_ms: self.now, trace_id: &self.trace, body })
+            .unwrap()
+            .seq()
     }
 
-    pub fn decide(&mut self, decision: &Decision) -> Recorded {
+    pub fn decide(&mut self, decision: &DecisionRecord) -> u64 {
         self.append(Body::Decision(decision))
     }
 
-    pub fn end(&mut self, call: Recorded, duration_us: u64, error: Option<&str>) -> Recorded {
+    pub fn end(&mut self, call: u64, duration_us: u64, error: Option<&str>) -> u64 {
         let status = if error.is_some() { Status::Error } else { Status::Success };
-        self.append(Body::Outcome(Outcome { decision: call.seq(), status, duration_us, error }))
+        self.append(Body::Outcome(OutcomeRecord { decision: call, status, duration_us, error }))
     }
 
-    pub fn call(&mut self, decision: &Decision, error: Option<&str>) -> Recorded {
+    pub fn call(&mut self, decision: &DecisionRecord, error: Option<&str>) -> u64 {
         let call = self.decide(decision);
         self.end(call, 1500, error)
     }
 
-    pub fn read(&mut self, target: &str) -> Recorded {
+    pub fn read(&mut self, target: &str) -> u64 {
         self.call(&read_of(target), None)
     }
 
     pub fn block(&mut self, tool: &str, target: &str, gate: Gate, reason: &str) {
         let (gate, reason) = (Some(gate), Some(reason));
-        self.decide(&Decision { tool, target, gate, reason, ..Decision::default() });
+        self.decide(&DecisionRecord { tool, target, gate, reason, ..DecisionRecord::default() });
     }
 
     pub fn event(&mut self, kind: EventKind, details: &[(&str, &str)]) {

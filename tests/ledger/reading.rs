@@ -45,7 +45,7 @@ fn random_history(scratch: &Scratch, random: &mut Random) -> (Vec<Expected>, Wri
         let (at, forwarded, target) = (random.below(4), !random.one_in(4), format!("/{step}"));
         let tool = *random.pick(&["read_file", "write_file", "search"]);
         writers[at].now = time - 1;
-        let call = writers[at].decide(&Decision { tool, forwarded, ..read_of(&target) });
+        let call = writers[at].decide(&DecisionRecord { tool, forwarded, ..read_of(&target) });
         open.extend(forwarded.then_some((at, call, calls.len())));
         let outcome = if forwarded { ["unknown", "running"][at / 3] } else { "blocked" };
         calls.push(Expected { time, target, tool, trace: writers[at].trace.clone(), outcome });

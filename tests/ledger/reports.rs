@@ -12,8 +12,8 @@ fn eventful_session(scratch: &Scratch) {
     let mut writer = Writer::new(scratch, days_ago(1));
     writer.event(EventKind::SessionStart, &[("client", "editor")]);
     writer.event(EventKind::IntentDeclared, &[("goal", "Fix the menu")]);
-    writer.call(&Decision { traceparent: Some(PARENT), ..read_of("/menu.md") }, None);
-    writer.call(&Decision { traceparent: Some("00-not-valid"), ..read_of("/menu.md") }, None);
+    writer.call(&DecisionRecord { traceparent: Some(PARENT), ..read_of("/menu.md") }, None);
+    writer.call(&DecisionRecord { traceparent: Some("00-not-valid"), ..read_of("/menu.md") }, None);
     writer.block("read_file", "/menu.md", Gate::Convergence, "same result again");
     for id in ["apr_1", "apr_2"] {
         let asked =
@@ -27,10 +27,11 @@ fn eventful_session(scratch: &Scratch) {
         ("scope", "once"),
     ];
     writer.event(EventKind::ApprovalSettled, &settled);
-    let write = Decision { tool: "write_file", mutation: Mutation::Mutating, ..read_of("/x") };
-    writer.call(&Decision { in_scope: Some(false), ..write.clone() }, None);
-    writer.call(&Decision { target: "/y", ..write.clone() }, Some("disk full"));
-    writer.decide(&Decision { target: "/z", ..write });
+    let write =
+        DecisionRecord { tool: "write_file", mutation: Mutation::Mutating, ..read_of("/x") };
+    writer.call(&DecisionRecord { in_scope: Some(false), ..write.clone() }, None);
+    writer.call(&DecisionRecord { target: "/y", ..write.clone() }, Some("disk full"));
+    writer.decide(&DecisionRecord { target: "/z", ..write });
 }
 
 fn parsed(scratch: &Scratch, args: &[&str]) -> Value {
@@ -140,7 +141,7 @@ fn an_agents_text_stays_text() {
     let scratch = Scratch::new();
     let mut writer = Writer::new(&scratch, days_ago(1));
     let nasty = "\x1b[2J\r\n\u{202e}\u{9b}";
-    writer.call(&Decision { tool: nasty, ..read_of(nasty) }, Some(nasty));
+    writer.call(&DecisionRecord { tool: nasty, ..read_of(nasty) }, Some(nasty));
     writer.event(EventKind::IntentDeclared, &[("goal", nasty)]);
     let formulas = ["=1+1", "-2", " @SUM(A1)", "a;=1", "+\"x\",y"];
     formulas.into_iter().for_each(|target| _ = writer.read(target));

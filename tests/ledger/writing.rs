@@ -45,11 +45,11 @@ fn text_is_cleared_before_it_is_cut() {
             json!({"password": "sesame", "deep": [{&text: text}], "many": vec![1.5; 9999]});
         let arguments = Document::parse(arguments.to_string()).unwrap();
         let (tool, reason, arguments) = (&*text, Some(&*text), Some(arguments.root()));
-        writer.call(&Decision { tool, reason, arguments, ..read_of(&text) }, Some(&text));
+        writer.call(&DecisionRecord { tool, reason, arguments, ..read_of(&text) }, Some(&text));
         writer.event(EventKind::IntentDeclared, &[("goal", &text)]);
     }
     let login = Document::parse(r#"{"user":"ada","password":"sesame","n":1.10}"#).unwrap();
-    writer.call(&Decision { arguments: Some(login.root()), ..read_of("") }, None);
+    writer.call(&DecisionRecord { arguments: Some(login.root()), ..read_of("") }, None);
     let text = fs::read_to_string(&receipts(&scratch)[0]).unwrap();
     assert!(!text.contains(&secret[..6]) && !text.contains("sesame"));
     assert!(text.lines().all(|line| line.len() < 8000));
@@ -66,7 +66,7 @@ fn files_roll_daily_and_an_outcome_joins_its_decision() {
     writer.now = days_ago(1);
     let quick = writer.read("/quick");
     let last = writer.end(slow, 86_400_000_000, None);
-    assert_eq!([slow, quick, last].map(Recorded::seq), [1, 3, 4]);
+    assert_eq!([slow, quick, last], [1, 3, 4]);
     writer.ledger.wait_durable(last).unwrap();
     assert_eq!(writer.ledger.depth(), 2);
     drop(writer);
