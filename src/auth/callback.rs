@@ -1,7 +1,7 @@
 //! The redirect with which the browser comes back (RFC 6749 section 4.1.2, RFC 9207).
 
+use super::excerpt::quoted;
 use super::fields::Fields;
-use super::quoted;
 use crate::base::crypto::same_secret;
 use crate::base::{Error, Result};
 

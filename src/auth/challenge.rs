@@ -1,6 +1,6 @@
 //! The Bearer challenge of a `WWW-Authenticate` header (RFC 9110 section 11, RFC 6750).
 
-use super::remark;
+use super::excerpt::remark;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Challenge {

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use super::remark;
+use super::excerpt::remark;
 use super::store::Tokens;
 use crate::base::channel::{Receiver, channel};
 use crate::base::clock::unix_ms;

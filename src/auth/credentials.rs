@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use super::account::Account;
 use super::challenge::Challenge;
-use super::command;
 use super::store::Tokens;
+use super::{command, grant};
 use crate::base::clock::unix_ms;
 use crate::base::{Context, Error, Result, lock};
 use crate::config::{Auth, OAuthFlow, Remote, Settings, TokenCommand};
@@ -92,9 +92,9 @@ impl Credentials {
     /// The error for a 401 or 403 that no further token is tried on.
     pub fn refusal(&self, status: u16, www_authenticate: &str) -> Error {
         let mut challenge = Challenge::parse(www_authenticate);
-        challenge.description = self.account.scanner.redact(&challenge.description).into();
+        challenge.description = self.account.client.scanner.redact(&challenge.description).into();
         let token = lock(&self.cache).tokens.as_ref().map(|tokens| tokens.access.clone());
-        let Account { web, .. } = &self.account;
+        let web = &self.account.client.web;
         let grounds = challenge.grounds(token.as_deref().unwrap_or_default());
         let cause = format!("{} refused the request (HTTP {status}{grounds})", web.server.origin());
         let has_static = web.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
@@ -104,7 +104,7 @@ impl Credentials {
             (_, None) if has_static => "check the Authorization header in `upstream.headers`",
             (_, Some(_)) => return self.account.note(challenge, cause),
             (_, None) => {
-                let cause = format!("{cause}: {}", self.account.why_no_login());
+                let cause = format!("{cause}: {}", self.account.client.why_no_login());
                 return self.account.note(challenge, cause);
             }
         };
@@ -141,12 +141,11 @@ impl Credentials {
             (Source::Login { is_required: false }, None) => return Ok(Cache::new(None)),
             (Source::Login { is_required: true }, None) => {
                 *lock(&self.cache) = Cache::default();
-                Err(self.account.needs_login(self.account.why_no_login()))
+                Err(self.account.client.needs_login(self.account.client.why_no_login()))
             }
             (Source::Command(command), _) => command::run(command),
-            (Source::ClientCredentials, _) => {
-                self.account.client_credentials().context(|| "`auth.oauth2` yields no token")
-            }
+            (Source::ClientCredentials, _) => grant::client_credentials(&self.account.client)
+                .context(|| "`auth.oauth2` yields no token"),
         };
         match (renewed, usable) {
             (Err(_), Some(tokens)) if !tokens.has_expired(unix_ms()) => {

@@ -1,8 +1,8 @@
 //! From a server's URL to its authorization server's endpoints (RFC 9728, RFC 8414).
 
 use super::challenge::Challenge;
+use super::excerpt::quoted;
 use super::fields::{Fields, object};
-use super::quoted;
 use super::web::{JSON, Web, canonical};
 use crate::base::{Error, Result};
 use crate::http::client::Url;

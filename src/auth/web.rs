@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::excerpt::{quoted, remark};
 use super::fields::Fields;
-use super::{quoted, remark};
 use crate::base::{Context, Error, Result};
 use crate::http::client::{Client, Request, Response, Url};
 

@@ -53,7 +53,7 @@ pub fn states(args: &Args) -> Result<Vec<ServerState>> {
 
 /// `name` is a profile's name or path, a server of the gateway, or a URL.
 pub fn login_settings(args: &Args, name: &str) -> Result<Settings> {
-    selection(args)?.login_settings(&Home::locate()?, name)
+    crate::config::login_settings(selection(args)?, &Home::locate()?, name)
 }
 
 fn selection(args: &Args) -> Result<Selection> {

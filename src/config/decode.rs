@@ -2,16 +2,30 @@
 //! quotes a value, which might be a secret.
 
 use std::fmt::{self, Display};
+use std::path::Path;
 
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Expected, Unexpected, Visitor};
 
-use super::source::Format;
 use super::values::JSON_TEXT;
 use crate::base::text::did_you_mean;
 use crate::syntax::yaml::{Fault, Literal, Node, Value};
 
 type Decoded<T> = Result<T, Fault>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    /// Includes JSON.
+    Yaml,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Self {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if extension == "yml" || extension == "yaml" { Self::Yaml } else { Self::Json }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Decoder<'s> {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::gateway::McpBlock;
+use super::decode::Format;
 use super::home::{here, locate};
+use super::mcp_block::McpBlock;
 use super::reference::Filler;
-use super::source::{Format, Place, Source};
-use super::{Governance, GovernanceLayer, Home, Otlp, Telemetry};
+use super::source::{Place, Source};
+use super::{Governance, GovernanceLayer, Home, Otlp, PolicySource, Telemetry};
 use crate::base::Result;
 
 /// How long receipts stay once an exporter keeps a copy of them.
@@ -73,6 +74,10 @@ impl Global {
 
     pub(super) fn mcp(&self) -> &McpBlock {
         &self.content.mcp
+    }
+
+    pub(super) fn mcp_policy(&self) -> Option<PolicySource> {
+        Some(PolicySource::named(self.mcp().policy.as_ref()?, self.top().directory()))
     }
 
     pub(super) fn governance(&self, telemetry: &Telemetry) -> Governance {

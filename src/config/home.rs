@@ -2,8 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::ServerState;
 use crate::base::{Context, Error, Result, variable};
+
+/// A server's place on disk, which is all that reports and operator commands need.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ServerState {
+    pub id: String,
+    pub dir: PathBuf,
+}
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);

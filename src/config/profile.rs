@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::decode::Format;
 use super::home::{here, locate};
 use super::reference::Filler;
-use super::source::{Format, Place, Source};
+use super::source::{Place, Source};
 use super::upstream::{AuthBlock, Transport, UpstreamBlock};
 use super::values::not_null;
 use super::{Auth, GovernanceLayer, Home, PolicySource, Remote, ServerState, Stdio, Upstream, id};

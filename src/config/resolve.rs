@@ -43,7 +43,7 @@ impl Selection {
         self.over(home, &global, global.mcp_policy().filter(|_| is_foreign))
     }
 
-    fn over(
+    pub(super) fn over(
         &self,
         home: &Home,
         global: &Global,
@@ -52,24 +52,6 @@ impl Selection {
         let (profile, mut filler) = (self.open_profile(home)?, Filler::default());
         let upstream = self.upstream(profile.as_ref(), &mut filler)?;
         self.lay(home, global, profile.as_ref(), upstream, filler, fallback)
-    }
-
-    /// The settings of a URL, a profile or a server of the gateway. With `--config`, the
-    /// gateway's server comes before a profile of the same name.
-    pub fn login_settings(mut self, home: &Home, name: &str) -> Result<Settings> {
-        let global = Global::open(home, self.config.as_deref())?.without_telemetry();
-        if name.contains("://") {
-            self.url = Some(name.to_owned());
-        } else if (self.config.is_some() || Profile::path_of(home, name).is_none())
-            && self.server_id.is_none()
-            && self.state_dir.is_none()
-            && let Some(settings) = global.gateway_server(home, name)
-        {
-            return settings;
-        } else {
-            self.profile = Some(name.to_owned());
-        }
-        self.over(home, &global, None)
     }
 
     /// The chosen server, else all. No `${…}` reference is read.

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::Home;
-use super::home::locate;
+use super::home::{Home, ServerState, locate};
 use crate::base::wildcard::Wildcard;
 use crate::http::client::TlsFiles;
 
@@ -73,13 +72,6 @@ impl Settings {
     }
 }
 
-/// A server's place on disk, which is all that reports and operator commands need.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ServerState {
-    pub id: String,
-    pub dir: PathBuf,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum PolicySource {
     File(PathBuf),
@@ -103,6 +95,12 @@ impl PolicySource {
 pub enum Upstream {
     Stdio(Stdio),
     Remote(Box<Remote>),
+}
+
+impl Upstream {
+    pub(super) fn remote(remote: Remote) -> Self {
+        Self::Remote(Box::new(remote))
+    }
 }
 
 #[derive(Clone, Default)]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use super::decode::Decoder;
+use super::decode::{Decoder, Format};
 use crate::base::files::{directory_of, read_limited};
 use crate::base::text::{BOM, prefix, visible};
 use crate::base::{Context, Error, Result};
@@ -13,20 +13,6 @@ use crate::json::{Document, ParseError};
 use crate::syntax::yaml::{self, Fault, Literal, Node, Value};
 
 pub const MAX_FILE_BYTES: usize = 4 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Json,
-    /// Includes JSON.
-    Yaml,
-}
-
-impl Format {
-    pub fn of(path: &Path) -> Self {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        if extension == "yml" || extension == "yaml" { Self::Yaml } else { Self::Json }
-    }
-}
 
 /// The content of a UTF-8 file of at most [`MAX_FILE_BYTES`].
 pub fn file_text(path: &Path) -> Result<String> {

@@ -8,9 +8,7 @@ use serde::Deserialize;
 use super::home::{expand_tilde, here, locate};
 use super::reference::Filler;
 use super::source::Place;
-use super::{
-    Auth, ClientAuthMethod, OAuth2, OAuthFlow, Remote, Stdio, Tls, TokenCommand, Upstream,
-};
+use super::{Auth, ClientAuthMethod, OAuth2, OAuthFlow, Remote, Stdio, Tls, TokenCommand};
 use crate::base::Result;
 use crate::http::client::Url;
 
@@ -118,12 +116,6 @@ impl UpstreamBlock {
         }
         filler.headers(&place.inside("headers"), &mut remote.headers)?;
         Ok(remote)
-    }
-}
-
-impl Upstream {
-    pub(super) fn remote(remote: Remote) -> Self {
-        Self::Remote(Box::new(remote))
     }
 }
 

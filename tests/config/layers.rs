@@ -233,8 +233,12 @@ fn login_stores_tokens_where_run_looks_for_them() {
     let scratch = Scratch::new();
     let (home, address) = (home(&scratch), "https://example.com/mcp");
     let config = Some(scratch.write("config.yml", "webhooks: ['${env:NEVER_SET}']"));
-    let login =
-        Selection { config, ..Selection::default() }.login_settings(&home, address).unwrap();
+    let login = mcp_guardian::config::login_settings(
+        Selection { config, ..Selection::default() },
+        &home,
+        address,
+    )
+    .unwrap();
     assert_eq!(login.state_dir, url(address).settings(&home).unwrap().state_dir);
     let named =
         Selection { server_id: Some("http".into()), ..url(address) }.settings(&home).unwrap();
@@ -308,8 +312,11 @@ mcp:
     assert!(
         matches!(&demo.settings.upstream, Upstream::Stdio(stdio) if stdio.args == ["test-server"])
     );
-    let login = Selection { config: Some(file), ..Selection::default() }
-        .login_settings(&home(&scratch), "tickets");
+    let login = mcp_guardian::config::login_settings(
+        Selection { config: Some(file), ..Selection::default() },
+        &home(&scratch),
+        "tickets",
+    );
     assert_eq!(login.unwrap().state_dir, tickets.settings.state_dir);
 
     for (text, expected) in [

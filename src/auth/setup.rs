@@ -1,0 +1,125 @@
+//! Obtains a [`Registration`]: from the profile, by discovery, or by dynamic client registration.
+
+use super::client::OAuthClient;
+use super::discovery::{Published, discover, is_same_issuer};
+use super::excerpt::quoted;
+use super::fields::{Fields, array, object};
+use super::registration::{METHODS, Registration, method_name, method_named};
+use super::web::{JSON, origin_of};
+use crate::base::{Error, Result, VERSION};
+use crate::config::ClientAuthMethod;
+use crate::json::quote;
+use crate::secrets;
+
+const BY_HAND: &str = "register an app with the provider, and put `\"flow\": \
+                       \"authorization_code\"`, its `clientId` and a `callbackPort` in the \
+                       profile's `auth.oauth2`";
+
+fn supports(issuer: &Fields, method: ClientAuthMethod) -> bool {
+    issuer.lists("token_endpoint_auth_methods_supported", method_name(method))
+}
+
+/// Discovers what the profile leaves open, or nothing if it names the client, the token
+/// endpoint and (`has_entry`) the endpoint at which the flow begins.
+/// The client id stays empty if we have yet to register.
+pub fn locate(client: &OAuthClient, has_entry: bool) -> Result<(Registration, Published)> {
+    let oauth = &client.oauth;
+    let known = client.registration().unwrap_or_default();
+    let named_client = oauth.client_id.clone().or(oauth.client_metadata_url.clone());
+    if let (Some(client_id), Some(token_url), true) =
+        (named_client, oauth.token_url.clone(), has_entry)
+    {
+        let registration = Registration { client_id, token_url, ..Registration::default() };
+        return Ok((registration, Published::default()));
+    }
+    let published = discover(&client.web, &client.store.challenge(&client.server), &known.issuer)?;
+    let metadata = &published.issuer;
+    let issuer = metadata.text("issuer");
+    if oauth.client_id.is_some()
+        && !known.issuer.is_empty()
+        && !is_same_issuer(&known.issuer, &issuer)
+    {
+        return Err(Error::new(format!(
+            "the server now names the issuer {}, but the profile's client belongs to {}; if \
+                 that change is expected, first {}",
+            quoted(&issuer, &[]),
+            quoted(&known.issuer, &[]),
+            client.how_to("logout")
+        )));
+    }
+    if let Some(configured) = &oauth.authorize_url {
+        endpoint(client, Some(configured), metadata, "authorization_endpoint")?;
+    }
+    let document = oauth.client_metadata_url.clone();
+    let document = document.filter(|_| metadata.is_true("client_id_metadata_document_supported"));
+    let registration = Registration {
+        token_url: endpoint(client, oauth.token_url.as_ref(), metadata, "token_endpoint")?,
+        client_id: oauth.client_id.clone().or(document).unwrap_or_default(),
+        issuer,
+        resource: published.resource.text("resource"),
+        revocation_url: endpoint(client, None, metadata, "revocation_endpoint").unwrap_or_default(),
+        method: METHODS.into_iter().find(|method| supports(metadata, *method)),
+        ..Registration::default()
+    };
+    Ok((registration, published))
+}
+
+/// The profile's address, else the published one. Where there are both, they must agree,
+/// or one provider's code or secret could reach another.
+pub fn endpoint(
+    client: &OAuthClient,
+    configured: Option<&String>,
+    metadata: &Fields,
+    name: &str,
+) -> Result<String> {
+    let published = metadata.text(name);
+    match configured {
+        Some(url) if metadata.get("issuer").is_none() => Ok(url.clone()),
+        Some(url) if origin_of(url) == origin_of(&published) => Ok(url.clone()),
+        Some(url) => Err(Error::new(format!(
+            "the profile's {name} is at {}, but the server's issuer has another; name all \
+                 endpoints and the `clientId` in `auth.oauth2`, or no endpoint",
+            origin_of(url)
+        ))),
+        None if published.is_empty() => {
+            Err(Error::new(format!("the issuer's metadata has no `{name}`")))
+        }
+        None => Ok(client.web.vet(name, &published)?.uri().to_string()),
+    }
+}
+
+/// Dynamic registration (RFC 7591). Each login registers afresh: its port or scopes may be
+/// new, and an issuer that has forgotten a client says so only to the browser.
+pub fn register(
+    client: &OAuthClient,
+    registration: &mut Registration,
+    metadata: &Fields,
+    grant_type: &str,
+    redirect_uri: Option<&str>,
+) -> Result<()> {
+    let by_hand = |cause: Error| Error::new(format!("cannot register: {cause}; {BY_HAND}"));
+    let url = endpoint(client, None, metadata, "registration_endpoint").map_err(by_hand)?;
+    let method = registration.method.filter(|_| !supports(metadata, ClientAuthMethod::None));
+    let mut members = vec![
+        ("client_name", quote("mcp-guardian")),
+        ("software_version", quote(VERSION)),
+        ("application_type", quote("native")),
+        ("grant_types", array(&[grant_type.into(), "refresh_token".into()])),
+        ("response_types", array(redirect_uri.map(|_| "code".into()).as_slice())),
+        ("redirect_uris", array(redirect_uri.map(String::from).as_slice())),
+        ("token_endpoint_auth_method", quote(method.map_or("none", method_name))),
+    ];
+    if !registration.scope.is_empty() {
+        members.push(("scope", quote(&registration.scope)));
+    }
+    let answer = client.web.post(&url, &[("content-type", JSON)], &object(&members))?;
+    if !answer.has("client_id") {
+        return Err(by_hand(answer.failure("client id", &[])));
+    }
+    registration.client_id = answer.fields.text("client_id");
+    registration.client_secret = answer.fields.text("client_secret");
+    secrets::remember(&registration.client_secret);
+    let granted = method_named(&answer.fields.text("token_endpoint_auth_method"));
+    registration.method = granted.or(registration.method);
+    Ok(())
+}
