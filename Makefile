@@ -16,12 +16,7 @@ GUARDIAN ?= $(abspath $(CARGO_TARGET_DIR)/debug/$(NAME))
 # these flags at \037, so the paths may hold spaces.
 SAME_BYTES := CARGO_ENCODED_RUSTFLAGS="$$(printf '%s\037%s' \
 	"--remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=/cargo" "--remap-path-prefix=$(CURDIR)=.")"
-SMALL_BUILD := $(SAME_BYTES) PATH="$(CURDIR)/.ci:$$PATH" RUSTC_WORKSPACE_WRAPPER=rustc-for-size \
-	cargo rustc --release --locked --bin $(NAME)
-LINUX_LINK := -Clink-arg=-T.ci/layout.ld
-# The last two are for src/sys/copy.rs and src/sys/backtrace.rs.
-STATIC_LINK := -Clinker=rust-lld $(addprefix -Clink-arg=,--icf=all --pack-dyn-relocs=relr \
-	--wrap=memcpy --allow-multiple-definition)
+RELEASE_BUILD := $(SAME_BYTES) cargo build --release --locked
 need_target = test -d "$$(rustc --print target-libdir --target $(1))" || rustup target add $(1)
 
 .PHONY: help build install demo test check cross-check integration-packages integration-check \
@@ -31,7 +26,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-19s%s\n", $$1, $$2 }' Makefile
 
 build: ## Build dist/mcp-guardian
-	$(SMALL_BUILD) -- $(if $(filter Linux,$(shell uname)),$(LINUX_LINK))
+	$(RELEASE_BUILD)
 	mkdir -p dist
 	install $(CARGO_TARGET_DIR)/release/$(NAME) dist/
 
@@ -49,7 +44,7 @@ test: ## Run the tests that need only Rust
 check: ## Run rustfmt and clippy, on the fuzz targets too
 	cargo fmt --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
-	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 
 # Nothing is linked, so `true` can stand in for the C tools that ring asks for. The folder of its
@@ -93,7 +88,7 @@ fuzz: ## Run each of FUZZ_TARGETS for FUZZ_SECONDS (120)
 
 static: ## Build dist/mcp-guardian as one static Linux file (needs musl-gcc)
 	$(call need_target,$(STATIC_TARGET))
-	$(SMALL_BUILD) --target $(STATIC_TARGET) --features no-backtrace -- $(LINUX_LINK) $(STATIC_LINK)
+	$(RELEASE_BUILD) --target $(STATIC_TARGET)
 	mkdir -p dist
 	install $(CARGO_TARGET_DIR)/$(STATIC_TARGET)/release/$(NAME) dist/
 

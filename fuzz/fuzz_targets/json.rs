@@ -17,7 +17,7 @@ fn assert_same(ours: Json<'_>, theirs: &Value) {
 
 fuzz_target!(|text: &str| {
     check(text);
-    // Long enough to be abridged.
+    // Long strings and containers, which are indexed and scanned in blocks.
     check(&text.replace('~', &r"filler\n".repeat(50)));
     check(&text.replace(' ', &" ".repeat(70)));
 });
@@ -34,8 +34,8 @@ fn check(text: &str) {
     serde_json::from_str::<&serde_json::value::RawValue>(text).unwrap();
     let root = document.root();
     assert_eq!(root.raw(), text.trim_ascii());
-    assert_eq!(Document::outline(text, 1).unwrap().root().raw(), root.raw());
     let plain = canonical(root);
+    assert_eq!(canonical(Document::outline(text, 1).unwrap().root()), plain);
     assert_eq!(canonical(Document::parse(&*plain).unwrap().root()), plain);
     let Some(mut theirs) = theirs else { return };
     assert_same(root, &theirs);

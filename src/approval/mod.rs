@@ -19,7 +19,7 @@ pub use request::{Request, Scope, Verdict, new_id};
 pub use ticket::{Status, Ticket};
 
 use self::ticket::Folder;
-use crate::base::{Context, Result, Sort, files, lock};
+use crate::base::{Context, Result, files, lock};
 use crate::config::Home;
 use crate::json;
 
@@ -49,7 +49,7 @@ impl Store {
         for file in self.pending_files()? {
             requests.extend(read_unexpired(&file, now_ms).context(|| self.unreadable())?);
         }
-        requests.order_by(|a, b| (a.created_ms, &a.id).cmp(&(b.created_ms, &b.id)));
+        requests.sort_by(|a, b| (a.created_ms, &a.id).cmp(&(b.created_ms, &b.id)));
         Ok(requests)
     }
 

@@ -2,11 +2,11 @@
 
 use std::io::Read;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use super::excerpt::remark;
 use super::store::Tokens;
-use crate::base::channel::{Receiver, channel};
 use crate::base::clock::unix_ms;
 use crate::base::text::BOM;
 use crate::base::{Context, Error, Result, spawn};
@@ -76,7 +76,7 @@ fn collect(mut pipe: Box<dyn Read + Send>) -> Receiver<Vec<u8>> {
         while let Ok(length @ 1..) = pipe.read(&mut buffer) {
             if total <= MAX_OUTPUT_BYTES {
                 total += length;
-                sender.send(buffer[..length].to_vec());
+                let _ = sender.send(buffer[..length].to_vec());
             }
         }
     });
@@ -84,6 +84,6 @@ fn collect(mut pipe: Box<dyn Read + Send>) -> Receiver<Vec<u8>> {
 }
 
 fn text_of(pieces: Option<Receiver<Vec<u8>>>) -> String {
-    let next = || pieces.as_ref()?.receive(WAIT_AFTER_EXIT);
+    let next = || pieces.as_ref()?.recv_timeout(WAIT_AFTER_EXIT).ok();
     String::from_utf8_lossy(&std::iter::from_fn(next).flatten().collect::<Vec<_>>()).into_owned()
 }

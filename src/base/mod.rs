@@ -1,20 +1,16 @@
 //! Small tools that every layer uses.
 
-pub mod buffers;
-pub mod channel;
 pub mod clock;
 pub mod crypto;
 pub mod encoding;
 pub mod error;
 pub mod files;
-pub mod sort;
 pub mod stderr;
 pub mod text;
 mod threads;
 pub mod wildcard;
 
 pub use error::{Context, Error, Result};
-pub use sort::Sort;
 pub use stderr::warn;
 pub use threads::{lock, spawn, spawn_in, wait_until};
 

@@ -23,13 +23,10 @@ pub fn wait_until<'a, T>(
 
 /// Starts a thread that nobody joins.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    // Boxed, so that the binary holds one copy of the standard library's spawning code.
-    let work: Box<dyn FnOnce() + Send> = Box::new(work);
     Builder::new().name(name.to_owned()).spawn(work).map(drop)
 }
 
 /// Starts a thread that the scope joins.
 pub fn spawn_in<'s>(scope: &'s Scope<'s, '_>, work: impl FnOnce() + Send + 's) -> io::Result<()> {
-    let work: Box<dyn FnOnce() + Send + 's> = Box::new(work);
     Builder::new().spawn_scoped(scope, work).map(drop)
 }

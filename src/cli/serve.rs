@@ -3,11 +3,11 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use super::args::{Args, Command, Exit, Flag, YES};
 use super::output;
-use crate::base::channel::channel;
 use crate::base::{Context, Error, Result, spawn};
 use crate::config::{GatewayTls, Home, gateway_settings};
 use crate::gateway::{Gateway, SessionLimits};
@@ -71,7 +71,7 @@ fn serve(args: &Args) -> Exit {
     let (terminate, terminated) = channel();
     let notify = move |notice| {
         if notice == Notice::Terminate {
-            terminate.send(());
+            let _ = terminate.send(());
         }
     };
     signals::watch(notify).context(|| "cannot watch for signals")?;
@@ -88,12 +88,12 @@ fn serve(args: &Args) -> Exit {
     let started = spawn("listener", run)
         .context(|| "cannot start a thread")
         .and_then(|()| greet(&server, &gateway, &home));
-    while started.is_ok() && terminated.receive(REAP_EVERY).is_none() {
+    while started.is_ok() && terminated.recv_timeout(REAP_EVERY).is_err() {
         gateway.reap();
     }
     gateway.close();
     server.stop();
-    finished.receive(LAST_RESPONSES);
+    let _ = finished.recv_timeout(LAST_RESPONSES);
     started.map(|()| YES)
 }
 

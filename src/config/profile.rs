@@ -14,7 +14,7 @@ use super::{Auth, GovernanceLayer, Home, PolicySource, Remote, ServerState, Stdi
 use crate::base::files::directory_of;
 use crate::base::text::did_you_mean;
 use crate::base::wildcard::Wildcard;
-use crate::base::{Context, Error, Result, Sort, files};
+use crate::base::{Context, Error, Result, files};
 use crate::http::client::Url;
 
 /// In the order in which they are tried.
@@ -178,6 +178,6 @@ fn has_extension(path: &Path) -> bool {
 /// The sorted entries of a directory that need not exist.
 pub(super) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = files::list(directory).cannot("list", directory)?;
-    paths.order();
+    paths.sort();
     Ok(paths)
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::profile::list;
 use super::{Home, Profile, ServerState, Settings, file_text};
 use crate::base::crypto::short_hash;
-use crate::base::{Error, Result, Sort, files, lock, warn};
+use crate::base::{Error, Result, files, lock, warn};
 
 /// In the home: for each state directory outside `state/`, a file with the id, a slash and the path.
 const NOTES: &str = "elsewhere";
@@ -67,6 +67,6 @@ pub(super) fn distinct(mut states: Vec<ServerState>) -> Vec<ServerState> {
     states.retain(|state| {
         seen.insert(state.dir.canonicalize().unwrap_or_else(|_| state.dir.clone()))
     });
-    states.order_by(|a, b| (&a.id, &a.dir).cmp(&(&b.id, &b.dir)));
+    states.sort_by(|a, b| (&a.id, &a.dir).cmp(&(&b.id, &b.dir)));
     states
 }

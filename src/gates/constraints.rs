@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Attempt, CallKey, Objection, seconds};
-use crate::base::Sort;
 use crate::base::encoding::hex;
 use crate::ledger::Gate;
 use crate::state::constraints::Constraint;
@@ -178,7 +177,7 @@ impl Changes {
         stored.retain(|known| self.0.iter().all(|(id, _)| *id != known.id));
         stored.extend(self.0.into_iter().filter_map(|(_, changed)| changed));
         stored.retain(|known| known.remaining_ms(now_ms) > 0);
-        stored.order_by_key(|known| known.created_at);
+        stored.sort_by_key(|known| known.created_at);
         stored.drain(..stored.len().saturating_sub(MAX_CONSTRAINTS));
     }
 }

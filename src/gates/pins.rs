@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use sha2::{Digest, Sha256};
 
-use crate::base::Sort;
 use crate::base::encoding::hex;
 use crate::base::text::{is_hidden, visible};
 use crate::json::{Document, Json, Kind, canonical, write_canonical};
@@ -36,7 +35,7 @@ pub fn hash(value: Json<'_>) -> String {
         .members()
         .filter(|(key, part)| key != "execution" || !PLAIN_EXECUTIONS.contains(&&*canonical(*part)))
         .collect();
-    parts.order_by(|(left, _), (right, _)| left.cmp(right));
+    parts.sort_by(|(left, _), (right, _)| left.cmp(right));
     if value.kind() != Kind::Object {
         parts.push(("".into(), value));
     }
@@ -63,7 +62,7 @@ pub fn diff(old_json: &str, new_json: &str) -> String {
     let gone = old.difference(&new).map(|(path, value)| (path, 0, format!("- {path}{value}")));
     let came = new.difference(&old).map(|(path, value)| (path, 1, format!("+ {path}{value}")));
     let mut lines: Vec<_> = gone.chain(came).collect();
-    lines.order();
+    lines.sort();
     lines.iter().map(|(_, _, line)| visible(line)).collect::<Vec<_>>().join("\n")
 }
 

@@ -30,7 +30,7 @@ pub fn write_canonical(value: Json<'_>, out: &mut impl FnMut(&str)) {
             }
             out("]");
         }
-        Kind::String if value.has_escapes() && has_optional_escape(value.raw()) => {
+        Kind::String if has_optional_escape(value.raw()) => {
             match serde_json::from_str::<String>(value.raw()) {
                 Ok(text) => out(&super::quote(&text)),
                 // A lone surrogate has no other spelling that keeps it apart from U+FFFD.
@@ -58,5 +58,5 @@ fn write_members<'a>(
 }
 
 fn has_optional_escape(raw: &str) -> bool {
-    raw.contains("\\u") || raw.contains("\\/")
+    raw.contains('\\') && (raw.contains("\\u") || raw.contains("\\/"))
 }

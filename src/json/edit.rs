@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::{Json, quote};
-use crate::base::Sort;
 
 /// Changes to one value. Every `Json` passed in must lie inside that value.
 /// A change inside a part that another change replaces or removes is dropped.
@@ -96,7 +95,7 @@ impl<'a> Edits<'a> {
 
     pub fn into_splices(mut self) -> Splices {
         if self.changes.len() > 1 {
-            self.changes.order_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+            self.changes.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
         }
         Splices(self.changes)
     }

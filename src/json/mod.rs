@@ -4,12 +4,11 @@
 //! so numbers keep their spelling, and `1e999` or a lone surrogate escape is no error.
 //! A repeated key is an error, because parsers disagree on which one counts.
 
-mod abridge;
 mod canonical;
 mod edit;
+mod index;
 mod parse;
-mod record;
-mod tape;
+mod scan;
 mod value;
 
 pub use canonical::{canonical, write_canonical};
@@ -22,7 +21,7 @@ pub fn quote(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
 }
 
-/// Reads one of our own files or lines. Going through `str` spares the binary a second parser.
+/// Reads one of our own files or lines. All of it must be UTF-8, even the parts that `T` skips.
 pub fn decode<'a, T: serde::Deserialize<'a>>(bytes: &'a [u8]) -> serde_json::Result<T> {
     serde_json::from_str(str::from_utf8(bytes).map_err(serde::de::Error::custom)?)
 }

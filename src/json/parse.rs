@@ -5,9 +5,8 @@ use std::fmt;
 
 use serde::de::IgnoredAny;
 
-use super::abridge::abridge;
-use super::record::record;
-use super::tape::Tape;
+use super::index::{Checks, Index};
+use super::scan::next_token;
 use super::value::Json;
 
 pub const MAX_DEPTH: usize = 128;
@@ -32,44 +31,43 @@ impl fmt::Display for ParseError {
     }
 }
 
-/// A JSON text, and where each of its values lies.
+/// A JSON text, with an index of its long values.
 #[derive(Debug, Clone)]
 pub struct Document<'t> {
     pub(super) text: Cow<'t, str>,
-    pub(super) tape: Tape,
+    pub(super) index: Index,
 }
 
 impl<'t> Document<'t> {
+    /// Parses the text, and refuses repeated keys and nesting deeper than [`MAX_DEPTH`].
     pub fn parse(text: impl Into<Cow<'t, str>>) -> Result<Self, ParseError> {
         Self::outline(text, usize::MAX)
     }
 
-    /// Opens only the outer `levels` of arrays and objects. Deeper ones are checked for syntax
-    /// alone and look empty: parse their [`Json::raw`] text to see inside.
+    /// Like [`Self::parse`], but refuses repeated keys and deep nesting only in the outer `levels`
+    /// of arrays and objects. It is for messages whose content is passed on unjudged.
+    ///
+    /// Deeper values read as they do after a full parse. They may repeat a key or nest without
+    /// limit, so parse their [`Json::raw`] text before you judge them or recurse into them.
     pub fn outline(text: impl Into<Cow<'t, str>>, levels: usize) -> Result<Self, ParseError> {
-        Self::scan(text.into(), levels, false)
+        Self::new(text.into(), Checks { levels, allows_repeated_keys: false })
     }
 
     /// Lets repeated keys pass, to find the id of a message that is being refused.
     pub fn salvage(text: impl Into<Cow<'t, str>>) -> Result<Self, ParseError> {
-        Self::scan(text.into(), usize::MAX, true)
+        Self::new(text.into(), Checks { levels: usize::MAX, allows_repeated_keys: true })
     }
 
-    fn scan(text: Cow<'t, str>, levels: usize, allows_repeats: bool) -> Result<Self, ParseError> {
+    fn new(text: Cow<'t, str>, checks: Checks) -> Result<Self, ParseError> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(ParseError::TooLong);
         }
-        let check = |text: &str| serde_json::from_str::<IgnoredAny>(text);
-        let cuts =
-            abridge(&text).filter(|short| check(&short.text).is_ok()).map(|short| short.cuts);
-        if cuts.is_none() {
-            check(&text).map_err(ParseError::Syntax)?;
-        }
-        let tape = record(&text, cuts.as_deref().unwrap_or_default(), levels, allows_repeats)?;
-        Ok(Self { text, tape })
+        serde_json::from_str::<IgnoredAny>(&text).map_err(ParseError::Syntax)?;
+        let index = Index::build(&text, checks)?;
+        Ok(Self { text, index })
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json::at(self, 0, self.tape.get(0).gap as usize)
+        Json::at(self, next_token(self.text.as_bytes(), 0))
     }
 }

@@ -42,9 +42,10 @@ fn bad_syntax_is_refused() {
 }
 
 #[test]
-fn an_outline_leaves_deep_values_closed() {
+fn an_outline_shows_deep_values_without_refusing_them() {
     let document = Document::outline(r#"{"a":{"b":1,"b":2},"c":3}"#, 1).unwrap();
     assert_eq!(document.root().get("a").unwrap().raw(), r#"{"b":1,"b":2}"#);
+    assert_eq!(document.root().get("a").unwrap().members().count(), 2);
     assert_eq!(document.root().get("c").unwrap().as_u64(), Some(3));
 }
 
@@ -70,8 +71,8 @@ fn long_gaps_change_no_value() {
         let document = Document::outline(&padded, levels).unwrap();
         assert_eq!(document.root().get("a").unwrap().raw(), "null");
         let list = document.root().get("b").unwrap();
-        assert_eq!(canonical(list.raw()), r#"[1,[],"x\n",{"c":2,"d":3}]"#);
-        assert_eq!(list.items().count(), if levels > 1 { 4 } else { 0 });
+        assert_eq!(super::canonical(list), r#"[1,[],"x\n",{"c":2,"d":3}]"#);
+        assert_eq!(list.items().count(), 4);
     }
 }
 
@@ -109,7 +110,6 @@ fn a_long_string_is_judged_as_the_parser_alone_would_judge_it() {
             let mut content = line.repeat(60);
             content.insert_str(at, insert);
             let text = format!(r#"[{{"a":"x"}},"{content}",[2]]"#);
-            assert!(abridge::abridge(&text).is_some());
             let expected = serde_json::from_str::<Vec<&serde_json::value::RawValue>>(&text).ok();
             let expected = expected.map(|items| items.iter().map(|item| item.get()).collect());
             let document = Document::parse(&*text).ok();
@@ -129,7 +129,7 @@ fn a_long_key_that_is_repeated_is_found() {
 
 #[test]
 fn values_of_any_size_are_found_where_they_lie() {
-    for count in [2046, 2047, 2048, 4094, 4095, 4096, 8190, 8191, 8192, 20_000] {
+    for count in (0..100).chain([20_000]) {
         let (list, string) = (vec!["[0]"; count].join(","), "x".repeat(2 * count));
         let text = format!(r#"{{"a":[{list}],"b":"{string}","c":7}}"#);
         let document = Document::parse(&*text).unwrap();

@@ -7,7 +7,8 @@ use std::ops::Range;
 use serde::de::{Deserializer, Visitor};
 
 use super::Document;
-use super::tape::{Extent, Tape};
+use super::index::Index;
+use super::scan::{end_of_value, next_token};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -19,26 +20,30 @@ pub enum Kind {
     Object,
 }
 
-/// Two words, so that it travels in registers.
+/// One value of a [`Document`].
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     document: &'a Document<'a>,
-    /// Its index on the tape in the upper half, and its offset in the text in the lower.
-    place: u64,
+    start: u32,
+    end: u32,
 }
 
 impl<'a> Json<'a> {
-    pub const EMPTY_OBJECT: Json<'static> =
-        Json { document: &Document { text: Cow::Borrowed("{}"), tape: Tape::EMPTY }, place: 0 };
+    pub const EMPTY_OBJECT: Json<'static> = Json {
+        document: &Document { text: Cow::Borrowed("{}"), index: Index::EMPTY },
+        start: 0,
+        end: 2,
+    };
 
-    #[inline(always)]
-    pub(super) fn at(document: &'a Document<'a>, index: usize, start: usize) -> Self {
-        Self { document, place: (index as u64) << 32 | start as u64 }
+    /// The value that begins at `start` in the document's text.
+    pub(super) fn at(document: &'a Document<'a>, start: usize) -> Self {
+        let scan = || end_of_value(document.text.as_bytes(), start);
+        let end = document.index.end_of(start).unwrap_or_else(scan);
+        Self { document, start: start as u32, end: end as u32 }
     }
 
-    #[inline(always)]
     pub fn kind(self) -> Kind {
-        match self.document.text.as_bytes()[self.start()] {
+        match self.document.text.as_bytes()[self.start as usize] {
             b'{' => Kind::Object,
             b'[' => Kind::Array,
             b'"' => Kind::String,
@@ -54,40 +59,23 @@ impl<'a> Json<'a> {
     }
 
     /// Where the value lies in the document's text.
-    #[inline]
     pub fn span(self) -> Range<usize> {
-        self.start()..self.start() + self.extent().length as usize
+        self.start as usize..self.end as usize
     }
 
     /// A string's text. A lone surrogate reads as U+FFFD.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        let (start, extent) = (self.start(), self.extent());
-        if extent.has_escapes {
-            self.unescaped()
-        } else if self.kind() == Kind::String {
-            self.document.text.get(start + 1..start + extent.length as usize - 1).map(Cow::Borrowed)
-        } else {
-            None
+        let spelling = self.raw().strip_prefix('"')?.strip_suffix('"')?;
+        if !spelling.contains('\\') {
+            return Some(Cow::Borrowed(spelling));
         }
+        let mut decoder = serde_json::Deserializer::from_str(self.raw());
+        decoder.deserialize_bytes(Unescape).ok().map(Cow::Owned)
     }
 
     /// A string's text, or any other value's spelling.
     pub fn text(self) -> Cow<'a, str> {
         self.as_str().unwrap_or_else(|| self.raw().into())
-    }
-
-    /// Whether this is a string whose text differs from its spelling.
-    #[inline(always)]
-    pub(super) fn has_escapes(self) -> bool {
-        self.extent().has_escapes
-    }
-
-    #[cold]
-    fn unescaped(self) -> Option<Cow<'a, str>> {
-        serde_json::Deserializer::from_str(self.raw())
-            .deserialize_bytes(Unescape)
-            .ok()
-            .map(Cow::Owned)
     }
 
     pub fn as_bool(self) -> Option<bool> {
@@ -106,14 +94,7 @@ impl<'a> Json<'a> {
 
     /// An object's member. The cost is linear in the number of members.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
-        let mut children = self.children(Kind::Object);
-        loop {
-            let ((name, spelling), (value, _)) = (children.step()?, children.step()?);
-            let may_match = spelling.length as usize == key.len() + 2 || spelling.has_escapes;
-            if may_match && name.as_str().is_some_and(|name| name == key) {
-                return Some(value);
-            }
-        }
+        self.members().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
     /// The member that is reached through nested objects.
@@ -134,87 +115,41 @@ impl<'a> Json<'a> {
     /// Like [`Self::members`], with each key as a value of the document.
     pub fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
         let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some((children.step()?.0, children.step()?.0)))
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
     }
 
-    /// In the order of the keys' texts. Only places are sorted, to keep large objects small.
+    /// Like [`Self::entries`], sorted by the keys' texts.
     pub(super) fn sorted_entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-        // A key with escapes is decoded once. Its place is then its number here, with the top bit set.
-        const DECODED: u64 = 1 << 63;
-        let (mut texts, mut decoded) = (String::new(), Vec::new());
-        let place_of = |(key, _): (Self, _)| {
-            if !key.has_escapes() {
-                return key.place;
-            }
-            let start = texts.len() as u32;
+        // The decoded keys share one string, so that a large object needs little memory.
+        let (mut texts, mut keys) = (String::new(), Vec::new());
+        for (key, _) in self.entries() {
+            let from = texts.len() as u32;
             texts += &key.text();
-            decoded.push((key.place, start, texts.len() as u32));
-            DECODED | (decoded.len() - 1) as u64
-        };
-        let mut places: Vec<_> = self.entries().map(place_of).collect();
-        let text_at = |place: u64| match place.checked_sub(DECODED).map(|at| decoded[at as usize]) {
-            Some((_, start, end)) => texts[start as usize..end as usize].into(),
-            None => Self { place, ..self }.text(),
-        };
-        places.sort_unstable_by(|&left, &right| text_at(left).cmp(&text_at(right)));
-        places.into_iter().map(move |place| {
-            let place = place.checked_sub(DECODED).map_or(place, |at| decoded[at as usize].0);
-            let key = Self { place, ..self };
-            let index = key.index() + 1;
-            let start = key.span().end + key.document.tape.get(index).gap as usize;
-            (key, Self::at(key.document, index, start))
+            keys.push((from..texts.len() as u32, key.start));
+        }
+        keys.sort_unstable_by_key(|(text, _)| &texts[text.start as usize..text.end as usize]);
+        keys.into_iter().map(move |(_, start)| {
+            let key = Self::at(self.document, start as usize);
+            let value = next_token(self.document.text.as_bytes(), key.end as usize);
+            (key, Self::at(self.document, value))
         })
     }
 
     /// An array's items; nothing for another kind of value.
     pub fn items(self) -> impl Iterator<Item = Json<'a>> + Clone {
-        let mut children = self.children(Kind::Array);
-        std::iter::from_fn(move || Some(children.step()?.0))
+        self.children(Kind::Array)
     }
 
-    #[inline]
-    fn children(self, kind: Kind) -> Children<'a> {
-        let descendants = if self.kind() == kind { self.extent().descendants } else { 0 };
-        let first = self.index() + 1;
-        Children {
-            document: self.document,
-            indices: first..first + descendants as usize,
-            last_end: self.start(),
-        }
-    }
-
-    #[inline(always)]
-    fn extent(self) -> Extent {
-        self.document.tape.get(self.index())
-    }
-
-    #[inline(always)]
-    fn index(self) -> usize {
-        (self.place >> 32) as usize
-    }
-
-    #[inline(always)]
-    fn start(self) -> usize {
-        self.place as u32 as usize
-    }
-}
-
-#[derive(Clone)]
-struct Children<'a> {
-    document: &'a Document<'a>,
-    indices: Range<usize>,
-    last_end: usize,
-}
-
-impl<'a> Children<'a> {
-    #[inline]
-    fn step(&mut self) -> Option<(Json<'a>, Extent)> {
-        let index = self.indices.next()?;
-        let extent = self.document.tape.get(index);
-        let start = self.last_end + extent.gap as usize;
-        self.indices.start += extent.descendants as usize;
-        self.last_end = start + extent.length as usize;
-        Some((Json::at(self.document, index, start), extent))
+    /// The values directly inside a container of that kind. An object's keys count as values.
+    fn children(self, kind: Kind) -> impl Iterator<Item = Json<'a>> + Clone {
+        let closing_bracket = self.end as usize - 1;
+        let mut at = if self.kind() == kind { self.start as usize + 1 } else { closing_bracket };
+        std::iter::from_fn(move || {
+            at = next_token(self.document.text.as_bytes(), at);
+            let child = (at < closing_bracket).then(|| Self::at(self.document, at))?;
+            at = child.end as usize;
+            Some(child)
+        })
     }
 }
 

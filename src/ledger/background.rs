@@ -19,10 +19,6 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(3600);
 /// What a short-lived process spends on retention. The next one goes on from there.
 const UPKEEP_AT_EXIT: Duration = Duration::from_millis(500);
 const SYNC_PATIENCE: Duration = Duration::from_secs(30);
-/// A sync this quick has touched no device, as on tmpfs, and costs less than waking a thread.
-const INSTANT_SYNC: Duration = Duration::from_micros(10);
-/// After so many instant syncs in a row, callers sync for themselves.
-const INSTANT_STREAK: u8 = 3;
 
 type Guard<'a> = MutexGuard<'a, State>;
 
@@ -35,17 +31,10 @@ pub struct Progress {
     /// The last record that somebody wants synced now.
     wanted: u64,
     syncing: bool,
-    instant_syncs: u8,
     waiters: usize,
     threads: usize,
     syncer_is_idle: bool,
     indexer_is_idle: bool,
-}
-
-impl Progress {
-    fn syncs_are_instant(&self) -> bool {
-        self.instant_syncs >= INSTANT_STREAK
-    }
 }
 
 impl Shared {
@@ -68,9 +57,6 @@ impl Shared {
 
     pub fn begin_sync(&self) {
         let mut state = lock(&self.state);
-        if state.progress.syncs_are_instant() {
-            return;
-        }
         state.progress.wanted = state.seq;
         let is_needed = !state.progress.syncing && state.progress.synced < state.seq;
         drop(state);
@@ -83,10 +69,6 @@ impl Shared {
         let mut state = lock(&self.state);
         let mut deadline = None;
         while state.progress.synced < seq {
-            if !state.progress.syncing && state.progress.syncs_are_instant() {
-                state = self.sync(state);
-                continue;
-            }
             state.progress.wanted = state.progress.wanted.max(seq);
             if !state.progress.syncing {
                 self.sync_wanted.notify_one();
@@ -171,12 +153,8 @@ impl Shared {
         state.progress.syncing = true;
         for (file, mark) in jobs {
             drop(state);
-            let started = Instant::now();
             let result = file.sync_data();
-            let was_instant = started.elapsed() < INSTANT_SYNC;
             state = lock(&self.state);
-            let streak = &mut state.progress.instant_syncs;
-            *streak = if was_instant { streak.saturating_add(1) } else { 0 };
             let position = state.segments.iter().position(|kept| Arc::ptr_eq(&kept.file, &file));
             match (position, result) {
                 (Some(position), Ok(())) => state.segments[position].synced = mark,

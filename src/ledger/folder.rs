@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use super::encode::HEADER_START;
 use super::lines;
-use crate::base::{Context, Result, Sort, files};
+use crate::base::{Context, Result, files};
 
 /// File systems and archives round modification times down by as much as this, and the times in a
 /// file may be out of order by as much.
@@ -39,7 +39,7 @@ pub fn names(dir: &Path) -> Result<Vec<String>> {
     let mut names: Vec<_> =
         names.filter(|name| start_time(name).is_some()).map(String::from).collect();
     // Times in names have 13 digits until the year 2286. The Go tool's oldest file has none.
-    names.order_by(|a, b| (a != "receipts.jsonl", a).cmp(&(b != "receipts.jsonl", b)));
+    names.sort_by(|a, b| (a != "receipts.jsonl", a).cmp(&(b != "receipts.jsonl", b)));
     Ok(names)
 }
 

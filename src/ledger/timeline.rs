@@ -13,7 +13,7 @@ use super::entry::{Ending, Entry, Parsed, Source, parse_line};
 use super::filter::Filter;
 use super::lines::{self, Lines};
 use super::{folder, newest};
-use crate::base::{Result, Sort};
+use crate::base::Result;
 use crate::config::ServerState;
 
 /// The receipts files, as long as they were at one moment.
@@ -99,7 +99,7 @@ pub struct Timeline {
 
 impl Timeline {
     fn new(mut parts: Vec<Part>, filter: &Filter, damage: Damage) -> Self {
-        parts.order_by_key(|part| part.earliest_ms);
+        parts.sort_by_key(|part| part.earliest_ms);
         Self {
             filter: filter.clone(),
             bytes_total: parts.iter().map(|part| part.end - part.start).sum(),

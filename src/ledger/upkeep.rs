@@ -13,7 +13,7 @@ use super::lines::Lines;
 use super::notary::Notary;
 use super::{folder, go};
 use crate::base::clock::{self, DAY_MS};
-use crate::base::{Context, Result, Sort, files, warn};
+use crate::base::{Context, Result, files, warn};
 use crate::config::Settings;
 use crate::json;
 
@@ -161,7 +161,7 @@ impl Retention {
         let Some(index) = index.filter(|index| index.broken.is_none()) else {
             return Ok(Vec::new());
         };
-        names.order();
+        names.sort();
         let is_named = |name: &str| names.binary_search_by(|own| own.as_str().cmp(name)).is_ok();
         let (entries, _) = index.latest_entries(dir, &is_named)?;
         let is_expired = |entry: &FileEntry| entry.state != FileState::Open && entry.time < cutoff;

@@ -15,7 +15,7 @@ use super::keys::PublicKey;
 use super::marker::Marker;
 use crate::base::clock::rfc3339;
 use crate::base::crypto::Hash;
-use crate::base::{Context, Error, Result, Sort};
+use crate::base::{Context, Error, Result};
 use crate::config::{Home, ServerState};
 
 /// Checks any number of servers.
@@ -126,7 +126,7 @@ impl Verifier {
         for server in servers.iter().filter(|server| **server != state.id) {
             verdict.note(INDEX_FILE, format!("it covers receipts of the server `{server}`"));
         }
-        verdict.problems.order_by_key(|finding| folder::start_time(&finding.file));
+        verdict.problems.sort_by_key(|finding| folder::start_time(&finding.file));
         Ok(verdict)
     }
 

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
 use crate::base::encoding::percent_decode;
-use crate::sys::paths::is_free_of_links;
 
 pub const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
@@ -81,9 +80,6 @@ pub enum ProcessLinks {
 
 /// The file that the system would open or create for an absolute path.
 pub fn resolve(path: &Path, process_links: ProcessLinks) -> io::Result<Cow<'_, Path>> {
-    if is_normal(path) && is_free_of_links(path) {
-        return Ok(Cow::Borrowed(path));
-    }
     let mut resolved = PathBuf::new();
     walk(path, &mut resolved, process_links, &mut 0)?;
     Ok(Cow::Owned(resolved))

@@ -3,9 +3,10 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::Skimmer;
-use crate::base::buffers::{self, RETAINED_BYTES};
 
 const READ_BUFFER_BYTES: usize = 64 * 1024;
+/// A stream keeps a buffer up to this size between messages, and frees a larger one.
+pub const RETAINED_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Frame<'a> {
@@ -28,22 +29,10 @@ impl<R: Read> LineReader<R> {
     }
 
     /// Hands the next line to `take`, and returns false at the end of the stream.
-    #[inline(always)]
     pub fn read(&mut self, take: impl FnOnce(Frame<'_>)) -> io::Result<bool> {
-        // It waits here, in the fewest frames: after a context switch each return is mispredicted.
-        if self.input.fill_buf().is_ok_and(<[u8]>::is_empty) {
-            return Ok(false);
-        }
-        let longest_line = self.limit + "\r\n".len();
         self.line.clear();
-        if self.extend_line(longest_line.min(RETAINED_BYTES))? == 0 {
+        if self.extend_line(self.limit + "\r\n".len())? == 0 {
             return Ok(false);
-        }
-        let is_large = self.line.len() == RETAINED_BYTES && !self.line.ends_with(b"\n");
-        let own = is_large.then(|| std::mem::replace(&mut self.line, buffers::take()));
-        if let Some(start) = &own {
-            self.line.extend_from_slice(start);
-            self.extend_line(longest_line - start.len())?;
         }
         let message = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
         let message = message.strip_suffix(b"\r").unwrap_or(message);
@@ -52,8 +41,8 @@ impl<R: Read> LineReader<R> {
         } else {
             take(Frame::Oversized(&self.skim_rest()?));
         }
-        if let Some(own) = own {
-            buffers::give_back(std::mem::replace(&mut self.line, own));
+        if self.line.capacity() > RETAINED_BYTES {
+            self.line = Vec::new();
         }
         Ok(true)
     }
@@ -85,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lines_around_the_size_of_the_own_buffer_stay_whole() {
+    fn lines_around_the_size_of_the_retained_buffer_stay_whole() {
         let lengths =
             [RETAINED_BYTES - 1, RETAINED_BYTES, 3, RETAINED_BYTES + 1, 3 * RETAINED_BYTES];
         let input = lengths.map(|length| "x".repeat(length)).join("\n");

@@ -9,7 +9,7 @@ mod reply;
 mod skim;
 mod twins;
 
-pub use framing::{Frame, LineReader};
+pub use framing::{Frame, LineReader, RETAINED_BYTES};
 pub use id::RequestId;
 pub use message::{Message, Sender};
 pub use remains::Remains;

@@ -7,7 +7,6 @@ use serde::{Serialize, Serializer};
 
 use super::Reading;
 use super::terminal::duration;
-use crate::base::Sort;
 use crate::base::text::visible;
 use crate::ledger::{Call, CallOutcome, Kinds};
 
@@ -122,7 +121,7 @@ impl Summary {
             summary.tools[position].add(call);
             summary.total.add(call);
         });
-        summary.tools.order_by_key(|row| std::cmp::Reverse(row.counts.calls()));
+        summary.tools.sort_by_key(|row| std::cmp::Reverse(row.counts.calls()));
         summary
     }
 

@@ -58,7 +58,7 @@ impl Schema {
         compile::compile(schema).map_err(|cause| CannotEvaluate(explain::shown(&cause)))
     }
 
-    /// The instance must come from a full parse: an outline's deeper values look empty.
+    /// The instance must come from a full parse: an outline does not limit its depth.
     pub fn validate(&self, instance: Json<'_>) -> Verdict {
         check::validate(self, instance)
     }

@@ -14,7 +14,6 @@ use std::ops::Range;
 
 use self::held::Held;
 pub use self::held::remember;
-use crate::base::Sort;
 
 pub const REDACTED: &str = "[REDACTED]";
 
@@ -73,7 +72,7 @@ impl Scanner {
 
 /// The spans in order, with those that touch made one.
 fn merged(mut spans: Vec<Span>) -> Vec<Span> {
-    spans.order_by_key(|span| span.start);
+    spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
         let touches = next.start <= kept.end;
         if touches {

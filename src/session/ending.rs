@@ -4,7 +4,6 @@ use super::outbox::{Address, Slot};
 use super::refusal::own_error;
 use super::requests::Purpose;
 use super::{Now, Session};
-use crate::base::Sort;
 use crate::ledger::Status;
 use crate::protocol::{ErrorCode, RequestId, cancellation};
 
@@ -100,7 +99,7 @@ impl Session {
         }
         self.ending = Some(reason.to_owned());
         let mut upstream_ids = self.open.ids_where(|_| true);
-        upstream_ids.order_by_key(|id| self.open.get(id).map(|open| open.number));
+        upstream_ids.sort_by_key(|id| self.open.get(id).map(|open| open.number));
         for upstream_id in upstream_ids {
             if let Some(open) = self.open.remove(&upstream_id) {
                 self.answer_with_error(open.slot, &open.id, open.purpose, status, reason);

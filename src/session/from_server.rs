@@ -19,7 +19,7 @@ const OUTLINE_LEVELS: usize = 2;
 
 pub(super) type Outcome<'a> = Result<Json<'a>, Json<'a>>;
 
-/// Opens a value that the message's outline left closed.
+/// Checks a value that lies below the message's outline for repeated keys.
 pub(super) fn opened(value: Option<Json<'_>>, levels: usize) -> Option<Document<'_>> {
     Document::outline(value?.raw(), levels).ok()
 }
@@ -263,7 +263,7 @@ fn restore_subscription<'a>(edits: &mut Edits<'a>, holder: Json<'a>, id: &Reques
     }
 }
 
-/// Sets a member of an object that the outline left closed.
+/// Sets a member of an object that lies below the outline.
 fn set_inside<'a>(edits: &mut Edits<'a>, holder: Json<'a>, object_key: &str, key: &str, raw: &str) {
     if let Some(object) =
         opened(holder.get(object_key), 1).filter(|object| object.root().kind() == Kind::Object)

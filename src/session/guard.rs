@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Link;
 use super::watch::Files;
 use crate::approval;
-use crate::base::{Context, Result, buffers, clock, files, lock, spawn, stderr};
+use crate::base::{Context, Result, clock, files, lock, spawn, stderr};
 use crate::config::{self, Settings};
 use crate::gates::constraints::Constraints;
 use crate::gates::scope::Scope;
@@ -159,7 +159,6 @@ fn keep_house(watched: &Weak<Guard>) {
         let Some(guard) = watched.upgrade() else { return };
         let has_saved = guard.refresh();
         guard.tick_links();
-        buffers::sweep();
         drop(guard);
         if has_saved {
             std::thread::sleep(LEAST_REST);

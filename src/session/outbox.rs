@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::base::buffers::{self, RETAINED_BYTES};
 use crate::base::text::any_byte;
 use crate::json::Splices;
-use crate::protocol::{ErrorCode, Remains, Skimmer, error_reply};
+use crate::protocol::{ErrorCode, RETAINED_BYTES, Remains, Skimmer, error_reply};
 
 /// A reader pauses while it has more than this queued for a stream that another thread is writing.
 pub(super) const MAX_BACKLOG_BYTES: usize = 8 << 20;
@@ -80,16 +79,13 @@ impl Parcel {
 
     pub(super) fn clear(&mut self) {
         if self.lines.capacity() > RETAINED_BYTES {
-            buffers::give_back(std::mem::take(self).lines.into_bytes());
+            *self = Self::default();
         }
         self.lines.clear();
         self.items.clear();
     }
 
     fn push(&mut self, address: Address, text: &str, splices: &Splices, awaits: Option<u64>) {
-        if text.len() >= RETAINED_BYTES && self.lines.is_empty() {
-            self.lines = buffers::string_for(text.len() + 1);
-        }
         self.lines.reserve(text.len() + 1);
         splices.write(text, |piece| {
             // In valid JSON these are only white space, but a reader of lines would split at them.

@@ -1,7 +1,6 @@
 //! Taking secrets out of what the server says, if the policy asks for that.
 
 use super::Session;
-use crate::base::Sort;
 use crate::json::{Edits, Json};
 use crate::ledger::EventKind;
 use crate::policy::SecretResults;
@@ -27,7 +26,7 @@ impl Session {
             }
         }
         if !kinds.is_empty() {
-            kinds.order();
+            kinds.sort();
             kinds.dedup();
             self.record_event(
                 EventKind::SecretFound,

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::alert::{Alert, Kind};
-use crate::base::Sort;
 use crate::base::text::{shorten, visible};
 use crate::http::client::Url;
 use crate::json::quote;
@@ -84,7 +83,7 @@ impl Chat {
             alert.kind == Kind::Blocked && alert.count == 1 && gate == Some(Gate::Convergence)
         };
         let mut alerts: Vec<&Alert> = alerts.iter().filter(|it| !is_told_as_loop(it)).collect();
-        alerts.order_by_key(|alert| alert.kind);
+        alerts.sort_by_key(|alert| alert.kind);
         let (mut text, mut left_out) = (String::new(), 0);
         for alert in alerts {
             let paragraph = self.paragraph(alert);

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::process::{self, ChildStdin, ChildStdout, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{Ending, Listener, Upstream};
-use crate::base::channel::channel;
 use crate::base::{Context, Error, Result, lock, spawn, wait_until};
 use crate::config;
 use crate::protocol::LineReader;
@@ -56,14 +56,16 @@ pub fn start(
     // The child dies with the thread that spawned it, so that thread is the one that waits for it.
     spawn("server exit", move || match launch(&mut command, limit, &listener) {
         Ok((process, child)) => {
-            report.send(Ok(child.clone()));
+            let _ = report.send(Ok(child.clone()));
             child.await_exit(process, &*listener);
         }
-        Err(error) => report.send(Err(explain(&command, &error))),
+        Err(error) => {
+            let _ = report.send(Err(explain(&command, &error)));
+        }
     })
     .context(|| "cannot start a thread")?;
-    let child = started.receive(Duration::MAX);
-    Ok(Box::new(child.ok_or_else(|| Error::new("cannot start the server"))??))
+    let child = started.recv();
+    Ok(Box::new(child.map_err(|_| Error::new("cannot start the server"))??))
 }
 
 fn launch(

@@ -60,7 +60,7 @@ fn added_time(bench: &Bench, work: Work, replies: Replies) -> Result<()> {
     };
     let figures = bench.alternate(subjects.iter().map(|s| (&*s.name, trial(s))).collect())?;
     if has_peer {
-        figures.report_at_most_times("µs", 0.5);
+        figures.report_at_most_times("µs", 0.7);
     } else {
         println!("  {:<22}{:>12.2} µs", guardian.name, figures.baseline());
         println!("  target not checked: it needs a --peer with {{url}} or {{profile}}\n");

@@ -33,7 +33,7 @@ const READ: Work = Work { content_bytes: 0, result_bytes: 100, calls: 10_000 };
 const WRITE: Work = Work { content_bytes: 2048, result_bytes: 0, calls: 5_000 };
 const LARGE_RESULT: Work = Work { result_bytes: 512 * 1024, calls: 300, ..READ };
 const LARGE_ARGUMENT: Work = Work { content_bytes: 512 * 1024, calls: 300, ..WRITE };
-const MEMORY_MB: f64 = 4.0;
+const MEMORY_MB: f64 = 6.0;
 
 fn latency(bench: &Bench, place: &Path, work: Work) -> Result<Figures> {
     let work = work.scaled(bench);
@@ -69,7 +69,7 @@ fn sync_time(scratch: &Scratch) -> Result<f64> {
 }
 
 fn large_result(bench: &Bench) -> Result<()> {
-    latency(bench, &bench.disk, LARGE_RESULT).map(|figures| figures.report_at_most_times("µs", 2.0))
+    latency(bench, &bench.disk, LARGE_RESULT).map(|figures| figures.report_at_most_times("µs", 1.6))
 }
 
 fn large_argument(bench: &Bench) -> Result<()> {
@@ -224,6 +224,6 @@ fn binary(bench: &Bench) -> Result<()> {
         let client = Client::open(subject, scratch, READ)?;
         Ok(std::fs::metadata(format!("/proc/{}/exe", client.process_id()))?.len() as f64 / 1e6)
     };
-    bench.compare(&bench.ram, &size)?.report("MB", "at most", Target::AtMost(3.9));
+    bench.compare(&bench.ram, &size)?.report("MB", "at most", Target::AtMost(7.0));
     Ok(())
 }

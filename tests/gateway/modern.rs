@@ -197,7 +197,7 @@ fn a_dead_shared_server_is_started_again() {
 }
 
 #[test]
-fn large_messages_that_share_buffers_stay_whole_in_both_eras() {
+fn large_messages_stay_whole_in_both_eras() {
     let remote = Remote::start();
     let gateway = &Gateway::serving(json!({"it": remote.config}));
     let session = &gateway.session("it");

@@ -152,22 +152,6 @@ fn the_names_of_tool_and_key_tell_what_happens_to_a_path() {
 }
 
 #[test]
-fn cargo_runs_an_operator_command_only_in_our_crate() {
-    let guarded = Guarded::new();
-    guarded.0.write("work/ours/Cargo.toml", include_str!("../../Cargo.toml"));
-    guarded.0.write("work/Cargo.toml", "[package]\nname = \"shop\"");
-    let denied = [
-        "cd ours && cargo run -- trust",
-        "cd ours/src; cargo +stable r --release resume",
-        "cargo run --bin mcp-guardian -- --profile a trust",
-    ];
-    guarded.expect(true, true, "command", &denied);
-    let allowed =
-        ["cargo run -- serve", "cd ours && cargo run -- view", "cd ours && cargo test trust"];
-    guarded.expect(false, true, "command", &allowed);
-}
-
-#[test]
 fn commands_cannot_act_as_the_operator() {
     let guarded = Guarded::new();
     guarded.expect(

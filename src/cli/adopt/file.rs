@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use crate::base::files::{self, Stamp};
 use crate::base::text::BOM;
-use crate::base::{Context, Error, Result, Sort};
+use crate::base::{Context, Error, Result};
 use crate::config::{Format, Source, is_credential};
 use crate::json::{Document, Json, Kind, ParseError};
 use crate::syntax::jsonc;
@@ -57,7 +57,7 @@ impl ClientFile {
                 servers.push((key.into_owned(), entry));
             }
         }
-        servers.order_by_key(|(_, entry)| entry.span().start);
+        servers.sort_by_key(|(_, entry)| entry.span().start);
         servers
     }
 

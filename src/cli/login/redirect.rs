@@ -2,11 +2,11 @@
 
 use std::io::{BufRead, Read};
 use std::net::Ipv4Addr;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use super::browser;
 use crate::auth::{CodeLogin, Expected};
-use crate::base::channel::{Receiver, Sender, channel};
 use crate::base::text::visible;
 use crate::base::{Context, Error, Result, spawn, spawn_in, warn};
 use crate::cli::output::print;
@@ -56,7 +56,7 @@ impl Callback {
             let (url, sender) = (login.url.clone(), sender.clone());
             spawn("browser", move || {
                 if !browser::open(&url) {
-                    sender.send(Event::NoBrowser);
+                    let _ = sender.send(Event::NoBrowser);
                 }
             })
             .context(|| "cannot start a thread")?;
@@ -82,7 +82,9 @@ impl Callback {
         sender: &Sender<Event>,
     ) -> Result<String> {
         let deadline = Instant::now() + PATIENCE;
-        while let Some(event) = events.receive(deadline.saturating_duration_since(Instant::now())) {
+        while let Ok(event) =
+            events.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
             match event {
                 Event::Redirected(code) => return code,
                 Event::Pasted(line) if line.trim().is_empty() => {}
@@ -113,8 +115,10 @@ impl Callback {
     fn take_pastes(&self, sender: Sender<Event>) -> Result<()> {
         spawn("pastes", move || {
             let lines = std::io::stdin().lock().take(MAX_PASTED_BYTES).lines();
-            lines.map_while(|line| line.ok()).for_each(|line| sender.send(Event::Pasted(line)));
-            sender.send(Event::InputEnded);
+            for line in lines.map_while(|line| line.ok()) {
+                let _ = sender.send(Event::Pasted(line));
+            }
+            let _ = sender.send(Event::InputEnded);
         })
         .context(|| "cannot start a thread")?;
         let when = if self.listener.is_some() {
@@ -140,5 +144,5 @@ fn answer(exchange: &mut Exchange<'_>, expected: &Expected, sender: &Sender<Even
         Ok(_) => Response::text(200, "mcp-guardian has the answer. You can close this tab."),
         Err(_) => Response::text(400, "The login failed. The terminal says why."),
     });
-    sender.send(Event::Redirected(code));
+    let _ = sender.send(Event::Redirected(code));
 }

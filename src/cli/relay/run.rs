@@ -3,15 +3,13 @@
 use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use crate::base::channel::{Receiver, Sender, channel};
 use crate::base::files::unbuffered_stdio;
 use crate::base::{Context, Result, spawn, warn};
 use crate::cli::args::{Args, Exit, YES};
 use crate::cli::select;
-use crate::config::Upstream;
-use crate::http::workers;
 use crate::protocol::LineReader;
 use crate::session::{Client, Guard, Link, Parcel};
 use crate::sys::signals::{self, Notice};
@@ -42,7 +40,7 @@ fn relay(guard: &Arc<Guard>) -> Exit {
     let (report, events) = channel();
     let (on_notice, closed) = (report.clone(), report.clone());
     signals::watch(move |notice| {
-        on_notice.send(if notice == Notice::Terminate {
+        let _ = on_notice.send(if notice == Notice::Terminate {
             Event::Terminated
         } else {
             Event::ClientClosed
@@ -53,45 +51,28 @@ fn relay(guard: &Arc<Guard>) -> Exit {
     let link = guard.connect(Box::new(Stdout { output, report: report.clone() }))?;
     let (reader, settings) = (link.clone(), &guard.settings);
     let lines = LineReader::new(input, settings.governance.max_message_bytes);
-    let is_remote = matches!(settings.upstream, Upstream::Remote(_));
-    let reading: Result<()> =
-        spawn("client input", move || read_client(&reader, lines, is_remote, &report))
-            .context(|| "cannot start a thread");
+    let reading: Result<()> = spawn("client input", move || read_client(&reader, lines, &report))
+        .context(|| "cannot start a thread");
     reading.inspect_err(|_| link.abort())?;
     await_end(&link, &events, &closed);
     Ok(link.server_status().unwrap_or(YES))
 }
 
-fn read_client(
-    link: &Arc<Link>,
-    mut lines: LineReader<File>,
-    is_remote: bool,
-    report: &Sender<Event>,
-) {
-    let (mut exchange, judge) = (0, link.clone());
-    let mut read_waiting = move || loop {
-        exchange += 1;
-        match lines.read(|frame| judge.receive(frame, exchange)) {
+fn read_client(link: &Arc<Link>, mut lines: LineReader<File>, report: &Sender<Event>) {
+    for exchange in 1.. {
+        match lines.read(|frame| link.receive(frame, exchange)) {
             Ok(true) if lines.has_line() => {}
-            Ok(true) => {
-                judge.flush();
-                return true;
-            }
-            Ok(false) => return false,
+            Ok(true) => link.flush(),
+            Ok(false) => break,
             Err(error) => {
                 warn(format!("cannot read from the client: {error}"));
-                return false;
+                break;
             }
         }
-    };
-    if is_remote {
-        workers::read_stdin(Box::new(read_waiting));
-    } else {
-        while read_waiting() {}
     }
-    report.send(Event::ClientClosed);
+    let _ = report.send(Event::ClientClosed);
     link.await_answers();
-    report.send(Event::AllAnswered);
+    let _ = report.send(Event::AllAnswered);
 }
 
 fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>) {
@@ -99,7 +80,7 @@ fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>)
     loop {
         let patience = deadline
             .map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        match events.receive(patience) {
+        match events.recv_timeout(patience).ok() {
             Some(Event::ClientClosed) => deadline = deadline.or(Some(Instant::now() + AFTER_EOF)),
             Some(Event::ServerEnded(ending)) => {
                 if ending.status != YES {
@@ -115,10 +96,9 @@ fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>)
     let (closer, report) = (link.clone(), report.clone());
     let closing = spawn("closing", move || {
         closer.close();
-        report.send(Event::Closed);
+        let _ = report.send(Event::Closed);
     });
-    let mut ends = std::iter::from_fn(|| events.receive(Duration::MAX))
-        .filter(|event| matches!(event, Event::Closed | Event::Terminated));
+    let mut ends = events.iter().filter(|event| matches!(event, Event::Closed | Event::Terminated));
     if closing.is_err() || !matches!(ends.next(), Some(Event::Closed)) {
         link.abort();
     }
@@ -132,12 +112,12 @@ struct Stdout {
 impl Client for Stdout {
     fn deliver(&self, parcel: &Parcel) {
         if (&self.output).write_all(parcel.lines().as_bytes()).is_err() {
-            self.report.send(Event::ClientClosed);
+            let _ = self.report.send(Event::ClientClosed);
         }
     }
 
     fn ended(&self, ending: &Ending) {
-        self.report.send(Event::ServerEnded(ending.clone()));
+        let _ = self.report.send(Event::ServerEnded(ending.clone()));
     }
 
     fn wants_empty_answers(&self) -> bool {

@@ -6,7 +6,6 @@ mod servers;
 
 use super::mcp::Endpoint;
 use super::{Handled, no_route};
-use crate::base::Sort;
 use crate::base::crypto::short_hash;
 use crate::base::text::{shorten, without_bom};
 use crate::config::{self, Home, ServerState};
@@ -52,7 +51,7 @@ impl Api<'_> {
         }
         let wanted = parameter(head, "server");
         states.retain(|state| wanted.as_ref().is_none_or(|id| *id == state.id));
-        states.order_by(|a, b| a.id.cmp(&b.id));
+        states.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(states)
     }
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::base::buffers;
 use crate::base::{lock, wait_until, warn};
 use crate::json::Document;
 use crate::session::{Address, Client, Parcel};
@@ -204,7 +203,7 @@ impl State {
 impl Client for Arc<Mailroom> {
     fn deliver(&self, parcel: &Parcel) {
         for (address, text) in parcel.messages() {
-            let (text, mut state) = (buffers::string_for(text.len()) + text, lock(&self.state));
+            let (text, mut state) = (text.to_owned(), lock(&self.state));
             let slot = match address {
                 Address::Answer(number) | Address::About(number) => state.slots.get_mut(&number),
                 Address::Unrelated => None,

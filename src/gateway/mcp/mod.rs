@@ -13,7 +13,6 @@ use self::mailroom::Takes;
 use self::sessions::{Session, SessionName, Sessions};
 pub use self::sessions::{SessionLimits, close, reap};
 use super::Handled;
-use crate::base::buffers;
 use crate::base::text::without_bom;
 use crate::config::{GatewayServer, Upstream};
 use crate::http::server::{Exchange, Rejection, Response};
@@ -89,7 +88,7 @@ impl Endpoint {
             };
             (self.route(exchange, &post, says_modern), post.id().cloned(), post.root.is_some())
         };
-        buffers::recycle(bytes);
+        drop(bytes);
         let handled = rest.and_then(|rest| rest.map_or(Ok(()), |rest| rest(exchange)));
         let Err(Rejection { status, reason }) = handled else { return Ok(()) };
         let code = match status {

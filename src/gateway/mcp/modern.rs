@@ -4,7 +4,6 @@
 use super::mailroom::Takes;
 use super::relay::{Relay, accepts_events};
 use super::{Endpoint, Post, Rest, SessionName, refusal};
-use crate::base::buffers;
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::{Document, Edits, Json, Kind, Splices};
 use crate::protocol::{
@@ -60,7 +59,7 @@ pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post
 
     Ok(Some(Box::new(move |exchange| {
         session.judge(Frame::Whole(renumbered.as_bytes()), mailbox.number)?;
-        buffers::recycle(renumbered.into_bytes());
+        drop(renumbered);
         session.pass_on();
         let present = |text: String| {
             let cleaned = (method == "tools/list").then(|| endpoint.mirrors.learn(&text));
@@ -68,9 +67,8 @@ pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post
             let Ok(document) = Document::outline(&text, DOWN_TO_META) else { return (200, text) };
             let status = status_of(document.root(), &method);
             let splices = restore(document.root(), &id, token.as_ref());
-            let mut restored = buffers::string_for(text.len());
+            let mut restored = String::with_capacity(text.len());
             splices.write(&text, |piece| restored.push_str(piece));
-            buffers::recycle(text.into_bytes());
             (status, restored)
         };
         if !(Relay { mailbox: &mailbox, id: Some(&id), present: &present }).answer(exchange)

@@ -1,13 +1,12 @@
 //! A server's sessions: starting, finding and ending them, and handing them messages.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use super::mailroom::Mailroom;
 use super::{Endpoint, Handled};
-use crate::base::channel::{Receiver, Sender, channel};
-use crate::base::{lock, spawn_in, warn};
+use crate::base::{lock, spawn_in, wait_until, warn};
 use crate::http::server::Rejection;
 use crate::http::workers;
 use crate::protocol::Frame;
@@ -42,24 +41,36 @@ pub struct Session {
     pub mailroom: Arc<Mailroom>,
     link: Arc<Link>,
     /// Only a child needs them: sending to a remote server never blocks.
-    writers: Option<Writers>,
+    writers: Option<Arc<Writers>>,
 }
 
 /// Any write may fill the pipe of a child that has stopped reading. So a request's thread, which
 /// must still tell its client of a timeout, leaves the write to a worker.
 struct Writers {
-    permits: Receiver<()>,
-    returns: Sender<()>,
-    patience: Duration,
+    /// How many more writes may start.
+    free: Mutex<usize>,
+    freed: Condvar,
+    timeout: Duration,
 }
 
 impl Writers {
-    fn new(timeout_ms: u64) -> Self {
-        let (returns, permits) = channel();
-        (0..MAX_WRITERS).for_each(|_| returns.send(()));
-        let patience =
+    fn new(timeout_ms: u64) -> Arc<Self> {
+        let timeout =
             if timeout_ms == 0 { Duration::MAX } else { Duration::from_millis(timeout_ms) };
-        Self { permits, returns, patience }
+        Arc::new(Self { free: Mutex::new(MAX_WRITERS), freed: Condvar::new(), timeout })
+    }
+
+    /// Returns false if no write finished within the timeout.
+    fn acquire(&self) -> bool {
+        let mut free = wait_until(&self.freed, lock(&self.free), self.timeout, |free| *free > 0);
+        let is_available = *free > 0;
+        *free -= usize::from(is_available);
+        is_available
+    }
+
+    fn release(&self) {
+        *lock(&self.free) += 1;
+        self.freed.notify_one();
     }
 }
 
@@ -71,7 +82,7 @@ impl Session {
 
     /// The first half of `send`, after which the frame can be freed. `pass_on` must follow.
     pub fn judge(&self, frame: Frame<'_>, number: u64) -> Handled {
-        if self.writers.as_ref().is_some_and(|it| it.permits.receive(it.patience).is_none()) {
+        if self.writers.as_ref().is_some_and(|writers| !writers.acquire()) {
             let cause = "not sent: the server is not reading its input; end this session";
             return Err(Rejection::new(503, cause));
         }
@@ -81,10 +92,10 @@ impl Session {
 
     pub fn pass_on(&self) {
         let Some(writers) = &self.writers else { return self.link.flush() };
-        let (link, returns) = (self.link.clone(), writers.returns.clone());
+        let (link, writers) = (self.link.clone(), writers.clone());
         workers::run(Box::new(move || {
             link.flush();
-            returns.send(());
+            writers.release();
         }));
     }
 

@@ -1,6 +1,7 @@
 //! A response, and the connection that it holds until it is read or broken off.
 
 use std::io::{self, Read};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,7 +9,6 @@ use ureq::http::HeaderMap;
 use ureq::{Agent, BodyReader};
 
 use super::Client;
-use crate::base::channel::channel;
 use crate::base::{Context, Error, Result, lock, spawn};
 
 pub const MAX_ERROR_BODY_BYTES: usize = 64 * 1024;
@@ -53,15 +53,15 @@ impl Response {
         let agent = lock(&self.loan.abort.0).agent.clone();
         let ((reading, ended), (report, watched)) = (channel(), channel());
         let _ = spawn("error body", move || {
-            if let (None, Some(agent)) = (ended.receive(ERROR_BODY_PATIENCE), agent) {
+            if let (Err(_), Some(agent)) = (ended.recv_timeout(ERROR_BODY_PATIENCE), agent) {
                 agent.shutdown();
-                report.send(());
+                let _ = report.send(());
             }
         });
         let mut bytes = Vec::new();
         let read = self.take(MAX_ERROR_BODY_BYTES as u64).read_to_end(&mut bytes);
-        reading.send(());
-        let was_late = watched.receive(Duration::MAX).is_some();
+        let _ = reading.send(());
+        let was_late = watched.recv().is_ok();
         self.loan.is_reusable &= !was_late;
         (bytes, read.is_ok_and(|length| length < MAX_ERROR_BODY_BYTES))
     }

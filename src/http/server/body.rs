@@ -3,7 +3,6 @@
 use std::io::{self, BufRead, Read};
 
 use super::head::{Framing, Lines, Rejection, parse_field};
-use crate::base::buffers;
 use crate::base::encoding::parse_digits;
 
 /// How much is read of a body that is too large.
@@ -62,7 +61,6 @@ impl Body<'_> {
         let mut input = input.take(readable);
         self.announced = self.announced.saturating_add(size);
         if self.announced <= self.limit {
-            buffers::make_room(&mut self.kept, size as usize);
             input.read_to_end(&mut self.kept)?;
         } else {
             (self.excess)(&std::mem::take(&mut self.kept));

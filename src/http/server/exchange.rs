@@ -1,6 +1,5 @@
 //! One request and its response, as a handler sees them.
 
-use std::borrow::Cow;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,6 @@ use super::body::read_body;
 use super::connection::Connection;
 use super::response::push_field;
 use super::{Framing, Head, Rejection, Response};
-use crate::base::buffers;
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 /// How often a client that has closed its sending side is checked for being there at all.
@@ -79,9 +77,6 @@ impl<'a> Exchange<'a> {
         let body = if self.head.method == "HEAD" { "" } else { &response.body };
         if self.connection.send(&[head.as_bytes(), body.as_bytes()]).is_ok() {
             self.progress = Progress::Answered;
-        }
-        if let Cow::Owned(body) = response.body {
-            buffers::recycle(body.into_bytes());
         }
     }
 

@@ -11,11 +11,9 @@ use super::keys::{Subject, each_member, leads_out};
 use super::location::{self, MAX_PATH_BYTES, ProcessLinks};
 use super::pattern::below;
 use crate::approval::Store;
-use crate::base::Sort;
 use crate::config::Home;
 use crate::json::Json;
 use crate::syntax::shell::program_name;
-use crate::sys::paths::is_free_of_links;
 
 const PROGRAM: &str = "mcp-guardian";
 
@@ -33,17 +31,6 @@ pub struct SelfProtection {
     programs: Vec<String>,
 }
 
-/// Absolute, with nothing in it that servers read in different ways. Most paths are.
-fn is_plain(text: &str) -> bool {
-    let mut previous = 0;
-    let is_clear = |byte| {
-        let starts_name = std::mem::replace(&mut previous, byte) == b'/';
-        byte != b'\\' && !(starts_name && matches!(byte, b'/' | b'.'))
-    };
-    matches!(text.as_bytes(), [b'/', .., last] if last.is_ascii_alphanumeric())
-        && text.bytes().all(is_clear)
-}
-
 fn spellings<'p>(paths: impl IntoIterator<Item = &'p Path>) -> Vec<PathBuf> {
     let here = location::settle(Path::new("."));
     let mut all = Vec::new();
@@ -55,7 +42,7 @@ fn spellings<'p>(paths: impl IntoIterator<Item = &'p Path>) -> Vec<PathBuf> {
             .map(|(parent, name)| location::settle(parent).join(name));
         all.extend([location::settle(path), named].into_iter().chain(in_real_parent));
     }
-    all.order();
+    all.sort();
     all.dedup();
     all
 }
@@ -134,9 +121,6 @@ impl SelfProtection {
     }
 
     fn check_text(&self, text: &str, usage: Use) -> Result<(), String> {
-        if is_plain(text) && is_free_of_links(Path::new(text)) {
-            return self.check_place(Path::new(text), usage, text);
-        }
         self.check_path(text, usage)?;
         location::tidied(text).map_or(Ok(()), |tidied| self.check_path(&tidied, usage))
     }

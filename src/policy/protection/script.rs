@@ -4,16 +4,15 @@ use std::path::PathBuf;
 
 use super::usage::{Use, destination, uses};
 use super::{PROGRAM, SelfProtection};
-use crate::base::files::read_limited;
 use crate::base::text::prefix;
 use crate::policy::checks::phrase::Phrase;
 use crate::policy::command_text::{check_pipelines, each_command_text};
 use crate::policy::keys::{Member, same_key};
-use crate::policy::location::{self, MAX_PATH_BYTES};
+use crate::policy::location::MAX_PATH_BYTES;
 use crate::syntax::shell::{Command, program_name};
 
 /// Besides our own names. `rm` and `mv` can reach us through a folder above.
-pub const TELLTALES: [&str; 4] = ["MCP_GUARDIAN_HOME", "rm ", "mv ", "cargo "];
+pub const TELLTALES: [&str; 3] = ["MCP_GUARDIAN_HOME", "rm ", "mv "];
 /// `serve` is here because it prints a link that signs the operator in.
 const OPERATOR_COMMANDS: &str = "approve approvals deny trust halt resume bump constraints wrap \
     unwrap login --login logout serve";
@@ -21,7 +20,6 @@ const OPERATOR_COMMANDS: &str = "approve approvals deny trust halt resume bump c
 const CWD_KEYS: &str = "cwd workdir working_dir working_directory directory";
 /// For a directory that `cd` or `cp` names, since each other word is joined to it.
 const MAX_ENTERED_BYTES: usize = 256;
-const MAX_MANIFEST_BYTES: u64 = 64 << 10;
 
 /// What the earlier commands of a text have changed.
 struct Script {
@@ -97,9 +95,6 @@ impl SelfProtection {
         let program = words.first().map_or("", |word| program_name(word));
         // We run whatever follows `--`.
         words.split(|word| word == "--").try_for_each(|words| self.check_operator(words))?;
-        if program == "cargo" {
-            self.check_cargo(words, script)?;
-        }
         for (word, usage) in uses(program, words) {
             self.check_word(word, script, usage)?;
         }
@@ -144,24 +139,6 @@ impl SelfProtection {
         };
         let name = words.first().filter(|word| is_ours(word)).and_then(|_| operator_command(words));
         name.map_or(Ok(()), |name| Err(for_the_user(name)))
-    }
-
-    /// `cargo run -- serve` is ordinary work, unless the crate is this program.
-    fn check_cargo(&self, words: &[String], script: &Script) -> Result<(), String> {
-        let Some(run) = words.iter().take(4).position(|word| word == "run" || word == "r") else {
-            return Ok(());
-        };
-        let start = words.iter().position(|word| word == "--").unwrap_or(run);
-        let Some(name) = operator_command(&words[start..]) else { return Ok(()) };
-        let entered = script.entered.to_string_lossy();
-        let entered = location::expand(&entered, self.user_home.as_deref()).unwrap_or_default();
-        let folder = location::normalize(&entered, &self.bases[0]);
-        let manifest = folder.ancestors().map(|it| it.join("Cargo.toml")).find(|it| it.is_file());
-        let manifest = manifest.and_then(|file| read_limited(&file, MAX_MANIFEST_BYTES).ok());
-        let is_ours = String::from_utf8_lossy(&manifest.unwrap_or_default())
-            .contains(&format!("name = \"{PROGRAM}\""))
-            || words[..start].iter().any(|word| word.contains(PROGRAM));
-        if is_ours { Err(for_the_user(name)) } else { Ok(()) }
     }
 
     fn check_word(&self, word: &str, script: &Script, usage: Use) -> Result<(), String> {

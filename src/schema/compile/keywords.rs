@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use super::{Compiler, Result, malformed};
-use crate::base::Sort;
 use crate::json::{Json, Kind};
 use crate::schema::equality::Values;
 use crate::schema::explain::{MAX_QUOTED_BYTES, shown};
@@ -68,7 +67,7 @@ impl<'a> Compiler<'a> {
     fn require(&mut self, list: Json<'a>, if_present: Option<String>) -> Result<()> {
         let name = |name: Json| self.keep(&name.as_str().ok_or_else(|| malformed("required"))?);
         let mut names = list.items().map(name).collect::<Result<Vec<_>>>()?;
-        names.order();
+        names.sort();
         names.dedup();
         self.rules.extend((!names.is_empty()).then_some(Rule::Required { names, if_present }));
         Ok(())
@@ -83,7 +82,7 @@ impl<'a> Compiler<'a> {
         for (name, schema) in self.members("properties")? {
             members.named.push((self.keep(&name)?, self.node(schema)?));
         }
-        members.named.order();
+        members.named.sort();
         for (source, schema) in self.members("patternProperties")? {
             members.patterned.push((self.pattern(&source)?, self.node(schema)?));
         }

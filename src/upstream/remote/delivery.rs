@@ -4,7 +4,6 @@ use std::io::{self, Read};
 
 use super::link::Link;
 use super::message::{Role, id_of};
-use crate::base::buffers;
 use crate::base::lock;
 use crate::base::text::without_bom;
 use crate::http::client::{MAX_ERROR_BODY_BYTES, Response};
@@ -26,7 +25,6 @@ struct Collector {
 impl Collector {
     fn push(&mut self, piece: &[u8], limit: usize) {
         if self.skimmer.is_none() && self.bytes.len() + piece.len() <= limit {
-            buffers::make_room(&mut self.bytes, piece.len());
             return self.bytes.extend_from_slice(piece);
         }
         let skimmer = self.skimmer.get_or_insert_default();
@@ -77,7 +75,6 @@ impl<'a> Events<'a> {
                     let mut event = std::mem::take(&mut collector);
                     if kind == b"message" {
                         event.deliver(link);
-                        buffers::recycle(event.bytes);
                         has_message = true;
                     } else if kind == b"endpoint" && event.bytes.len() <= MAX_FIELD_BYTES {
                         self.endpoint = String::from_utf8(event.bytes).ok();
@@ -105,7 +102,6 @@ impl Link {
             collector.deliver(self);
         }
         let start = collector.bytes[..collector.bytes.len().min(MAX_ERROR_BODY_BYTES)].to_vec();
-        buffers::recycle(collector.bytes);
         if holds_answers {
             self.listener.flush();
         }

@@ -273,6 +273,6 @@ impl Link {
         let session = state.session.clone();
         session.stream.stop();
         drop(state);
-        self.end_session(session).receive(patience);
+        let _ = self.end_session(session).recv_timeout(patience);
     }
 }

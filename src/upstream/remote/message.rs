@@ -2,7 +2,6 @@
 
 use super::mirror::Modern;
 use super::standing::STANDING_METHODS;
-use crate::base::buffers;
 use crate::base::{Context, Result};
 use crate::json::{Document, Json};
 use crate::protocol::{DOWN_TO_META, RequestId};
@@ -50,18 +49,12 @@ impl Message {
         };
         let modern = Modern::read(root).filter(|_| role != Role::Initialize);
         let is_standing = method.is_some_and(|method| STANDING_METHODS.contains(&&*method));
-        let body = buffers::string_for(body.len()) + body;
+        let body = body.to_owned();
         Ok(Self { body, role, id, cancels, is_standing, modern })
     }
 
     pub fn is_modern(&self, method: &str) -> bool {
         self.modern.as_ref().is_some_and(|modern| modern.method == method)
-    }
-}
-
-impl Drop for Message {
-    fn drop(&mut self) {
-        buffers::recycle(std::mem::take(&mut self.body).into_bytes());
     }
 }
 

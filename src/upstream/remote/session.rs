@@ -1,6 +1,7 @@
 //! The sessions of the revisions before 2026-07-28: opened, renewed out of sight, and ended.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,6 @@ use super::mirror::VERSION_HEADER;
 use super::server::{Ask, Headers};
 use super::standing::Standing;
 use super::streams::Listening;
-use crate::base::channel::{Receiver, channel};
 use crate::base::{Error, lock, warn};
 use crate::http::client::{Abort, Patience, Url};
 use crate::http::workers;
@@ -172,7 +172,7 @@ impl Link {
             }
         }
         if let Some(opened) = self.listen(session) {
-            opened.receive(STREAM_HEAD_START);
+            let _ = opened.recv_timeout(STREAM_HEAD_START);
         }
         outcome
     }

@@ -1,6 +1,7 @@
 //! Event streams: a request's own, the GET stream, and the one of HTTP+SSE.
 
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use ureq::http::header::ACCEPT;
@@ -12,7 +13,6 @@ use super::link::{Exchange, Link, State, Task};
 use super::message::{Message, Role};
 use super::server::Ask;
 use super::session::Session;
-use crate::base::channel::{Receiver, Sender, channel};
 use crate::base::{Error, Result, lock};
 use crate::http::client::{Patience, Response, Url};
 use crate::http::sse::EVENT_STREAM;
@@ -117,7 +117,7 @@ impl Link {
             streaming.lose();
             link.stop_listening(&streaming, Listening::Never);
         }));
-        let endpoint = announced.receive(ENDPOINT_TIMEOUT).transpose();
+        let endpoint = announced.recv_timeout(ENDPOINT_TIMEOUT).ok().transpose();
         if !matches!(endpoint, Ok(Some(_))) {
             session.stream.abort.abort();
         }
@@ -128,14 +128,17 @@ impl Link {
         let mut response = match self.get(session, &session.stream, b"", Patience::UntilAborted) {
             Ok(response) => response,
             Err(Failure::Rejected(_)) => return,
-            Err(failure) => return announce.send(Err(Error::new(failure.summary()))),
+            Err(failure) => {
+                let _ = announce.send(Err(Error::new(failure.summary())));
+                return;
+            }
         };
         let mut announce = Some(announce);
         let _ = Events::new(self).read(&mut response, &mut |events| {
             if let Some(endpoint) = &events.endpoint
                 && let Some(announce) = announce.take()
             {
-                announce.send(self.server.own_url(&self.server.url, endpoint.trim()));
+                let _ = announce.send(self.server.own_url(&self.server.url, endpoint.trim()));
             }
             false
         });

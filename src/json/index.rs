@@ -1,0 +1,110 @@
+//! Where the long values of a valid JSON text end.
+//!
+//! A reader that steps over a value looks it up here, and scans the text if it is not listed.
+//! Short values are left out, so that a text of many tiny values needs little memory.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, RandomState};
+
+use super::scan::{end_of_value, next_token};
+use super::{Document, Json, MAX_DEPTH, ParseError};
+use crate::base::text::shorten;
+
+const MIN_INDEXED_BYTES: usize = 32;
+/// Up to this many keys, comparing every pair is quicker than hashing them.
+const FEW_KEYS: usize = 12;
+
+/// The start and the end of each long value, sorted by start.
+#[derive(Debug, Clone)]
+pub struct Index(Vec<(u32, u32)>);
+
+/// What is checked while the index is built.
+pub struct Checks {
+    /// How many levels of arrays and objects are checked, from the outside in.
+    pub levels: usize,
+    pub allows_repeated_keys: bool,
+}
+
+impl Index {
+    pub const EMPTY: Self = Self(Vec::new());
+
+    pub fn build(text: &str, checks: Checks) -> Result<Self, ParseError> {
+        let mut document = Document { text: text.into(), index: Self::EMPTY };
+        add_value(&mut document, &checks, next_token(text.as_bytes(), 0), 0)?;
+        Ok(document.index)
+    }
+
+    /// The end of the value that begins at `start`, if that value is listed.
+    pub fn end_of(&self, start: usize) -> Option<usize> {
+        let position = self.0.binary_search_by_key(&(start as u32), |&(start, _)| start).ok()?;
+        Some(self.0[position].1 as usize)
+    }
+}
+
+/// Checks and indexes the value at `start`, which lies inside `depth` containers. Returns its end.
+fn add_value(
+    document: &mut Document<'_>,
+    checks: &Checks,
+    start: usize,
+    depth: usize,
+) -> Result<usize, ParseError> {
+    let bytes = document.text.as_bytes();
+    if depth >= checks.levels || !matches!(bytes[start], b'{' | b'[') {
+        let end = end_of_value(bytes, start);
+        if end - start >= MIN_INDEXED_BYTES {
+            document.index.0.push((start as u32, end as u32));
+        }
+        return Ok(end);
+    }
+    if depth == MAX_DEPTH {
+        return Err(ParseError::TooDeep);
+    }
+    // A container is listed before its content, which keeps the index sorted.
+    let position = document.index.0.len();
+    document.index.0.push((start as u32, 0));
+    let (mut at, mut children) = (next_token(bytes, start + 1), 0);
+    while !matches!(document.text.as_bytes()[at], b'}' | b']') {
+        let end = add_value(document, checks, at, depth + 1)?;
+        at = next_token(document.text.as_bytes(), end);
+        children += 1;
+    }
+    let end = at + 1;
+    document.index.0[position].1 = end as u32;
+    // Keys count as children, so an object with two has only one key.
+    if children > 2
+        && !checks.allows_repeated_keys
+        && let Some(key) = repeated_key(Json::at(document, start))
+    {
+        return Err(ParseError::RepeatedKey(shorten(&key, 64).into_owned()));
+    }
+    if end - start < MIN_INDEXED_BYTES {
+        document.index.0.pop();
+    }
+    Ok(end)
+}
+
+fn repeated_key(object: Json<'_>) -> Option<Cow<'_, str>> {
+    let keys = object.members().map(|(key, _)| key);
+    let mut earlier = [const { Cow::Borrowed("") }; FEW_KEYS];
+    for (count, key) in keys.clone().enumerate() {
+        if count == FEW_KEYS {
+            return repeated_among_many(keys);
+        } else if earlier[..count].contains(&key) {
+            return Some(key);
+        }
+        earlier[count] = key;
+    }
+    None
+}
+
+fn repeated_among_many<'a>(
+    keys: impl Iterator<Item = Cow<'a, str>> + Clone,
+) -> Option<Cow<'a, str>> {
+    let hasher = RandomState::new();
+    let mut hashes: Vec<u64> = keys.clone().map(|key| hasher.hash_one(key)).collect();
+    hashes.sort_unstable();
+    hashes.windows(2).filter(|pair| pair[0] == pair[1]).find_map(|pair| {
+        let key = keys.clone().find(|key| hasher.hash_one(key) == pair[0])?;
+        keys.clone().filter(|other| *other == key).nth(1)
+    })
+}
