@@ -1,4 +1,4 @@
-//! Chunking does not change the frames, and skimming keeps what an answer needs.
+//! Chunking does not change the frames, and the extracted envelope keeps what an answer needs.
 
 #![no_main]
 
@@ -6,7 +6,7 @@ use std::io::Read;
 
 use libfuzzer_sys::fuzz_target;
 use mcp_guardian::json::Document;
-use mcp_guardian::protocol::{Frame, LineReader, Message, Remains, Sender, Skimmer};
+use mcp_guardian::protocol::{Frame, LineReader, Message, PartialEnvelope, Sender, EnvelopeExtractor};
 
 struct Chunked<'a>(&'a [u8], usize);
 
@@ -21,7 +21,7 @@ fn frames(input: &[u8], chunk: usize, limit: usize) -> Vec<(bool, Vec<u8>)> {
     let (mut reader, mut frames) = (LineReader::new(Chunked(input, chunk), limit), Vec::new());
     let mut keep = |frame: Frame<'_>| match frame {
         Frame::Whole(line) => frames.push((true, line.to_vec())),
-        Frame::Oversized(skimmed) => frames.push((false, skimmed.to_vec())),
+        Frame::Oversized(envelope) => frames.push((false, envelope.to_vec())),
     };
     while reader.read(&mut keep).unwrap() {}
     frames
@@ -32,7 +32,7 @@ fuzz_target!(|input: (u8, u8, &[u8])| {
     let whole = frames(bytes, usize::MAX, limit);
     assert_eq!(frames(bytes, chunk, limit), whole);
     assert_eq!(whole.len(), bytes.split_inclusive(|&byte| byte == b'\n').count());
-    assert!(!Remains::of(&Skimmer::skim(bytes)).0.is_empty());
+    assert!(!PartialEnvelope::of(&EnvelopeExtractor::extract(bytes)).0.is_empty());
 
     let text = format!(r#"{{"jsonrpc":"2.0",{}}}"#, String::from_utf8_lossy(bytes));
     if let Ok(document) = Document::parse(&*text)
@@ -40,8 +40,8 @@ fuzz_target!(|input: (u8, u8, &[u8])| {
             Message::read(document.root(), Sender::Client)
         && text.len() < 1000
     {
-        let remains = Remains::of(&Skimmer::skim(text.as_bytes())).0.remove(0);
-        assert_eq!(remains.id, Some(id));
-        assert_eq!(remains.called_tool.is_some(), method == "tools/call");
+        let partial = PartialEnvelope::of(&EnvelopeExtractor::extract(text.as_bytes())).0.remove(0);
+        assert_eq!(partial.id, Some(id));
+        assert_eq!(partial.called_tool.is_some(), method == "tools/call");
     }
 });

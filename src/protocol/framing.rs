@@ -1,8 +1,8 @@
-//! Messages as lines of a stream.
+//! Splits a stream into messages, one on each line.
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::Skimmer;
+use super::EnvelopeExtractor;
 
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 /// A stream keeps a buffer up to this size between messages, and frees a larger one.
@@ -12,7 +12,7 @@ pub const RETAINED_BYTES: usize = 1 << 20;
 pub enum Frame<'a> {
     /// One message without its line end, not yet checked in any way.
     Whole(&'a [u8]),
-    /// What a [`Skimmer`] kept of a message past the size limit.
+    /// The envelope of a message that exceeds the size limit, from an [`EnvelopeExtractor`].
     Oversized(&'a [u8]),
 }
 
@@ -39,7 +39,7 @@ impl<R: Read> LineReader<R> {
         if message.len() <= self.limit {
             take(Frame::Whole(message));
         } else {
-            take(Frame::Oversized(&self.skim_rest()?));
+            take(Frame::Oversized(&self.extract_envelope()?));
         }
         if self.line.capacity() > RETAINED_BYTES {
             self.line = Vec::new();
@@ -56,12 +56,12 @@ impl<R: Read> LineReader<R> {
         (&mut self.input).take(most_bytes as u64).read_until(b'\n', &mut self.line)
     }
 
-    fn skim_rest(&mut self) -> io::Result<Vec<u8>> {
-        let mut skimmer = Skimmer::default();
+    fn extract_envelope(&mut self) -> io::Result<Vec<u8>> {
+        let mut extractor = EnvelopeExtractor::default();
         loop {
-            skimmer.feed(&self.line);
+            extractor.feed(&self.line);
             if self.line.last().is_none_or(|&last| last == b'\n') {
-                return Ok(skimmer.finish());
+                return Ok(extractor.finish());
             }
             self.line.clear();
             self.extend_line(READ_BUFFER_BYTES)?;

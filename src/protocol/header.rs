@@ -7,7 +7,7 @@ pub const VERSION: &str = "mcp-protocol-version";
 pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
 
-/// The form of a value that a header cannot hold as it is.
+/// Encodes a value that a header cannot hold as it is, in MCP's base64 form.
 pub fn wrap(text: &str) -> String {
     format!("=?base64?{}?=", base64(text.as_bytes()))
 }

@@ -5,8 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use crate::json::{Json, Kind, quote};
 
-/// Keeps its spelling, but equals the same value spelt another way: a peer that parses
-/// `"\u0061"` or `1.0` answers with `"a"` or `1`. It prints as JSON.
+/// A JSON-RPC id. It prints as the JSON that it was read from, but is compared by value, because
+/// a peer that parses `"\u0061"` or `1.0` answers with `"a"` or `1`.
 #[derive(Debug, Clone)]
 pub struct RequestId {
     value: Value,
@@ -23,7 +23,7 @@ enum Value {
 }
 
 impl RequestId {
-    /// Only a string or a number is an id.
+    /// Returns `None` unless the value is a string or a number.
     pub fn from_json(id: Json<'_>) -> Option<Self> {
         const EXACT_FLOATS: f64 = (1u64 << 53) as f64;
         let raw = id.raw();

@@ -1,9 +1,9 @@
-//! Telling requests, notifications and responses apart, and refusing what is none of them.
+//! Classifies a message as a request, a notification or a response, and refuses anything else.
 
 use std::borrow::Cow;
 
 use super::RequestId;
-use super::twins::reject_near;
+use super::confusable::reject_confusable;
 use crate::json::{Json, Kind};
 
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
@@ -34,7 +34,7 @@ pub enum Sender {
     Server,
 }
 
-/// Absent `params` are an empty object.
+/// A valid JSON-RPC message. Absent `params` read as an empty object.
 #[derive(Debug)]
 pub enum Message<'a> {
     Request {
@@ -54,7 +54,7 @@ pub enum Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// The error says what is wrong with the message.
+    /// Classifies a message. The error says what is wrong with it.
     pub fn read(root: Json<'a>, sender: Sender) -> Result<Self, String> {
         if root.kind() != Kind::Object {
             return Err("a message must be a JSON object".into());
@@ -68,7 +68,7 @@ impl<'a> Message<'a> {
                 "params" => params = Some(value),
                 "result" => result = Some(value),
                 "error" => error = Some(value),
-                other => reject_near(other, &ENVELOPE_KEYS)?,
+                other => reject_confusable(other, &ENVELOPE_KEYS)?,
             }
         }
         if version.and_then(Json::as_str).as_deref() != Some("2.0") {
@@ -93,13 +93,13 @@ impl<'a> Message<'a> {
             return Err("a message must have exactly one of method, result and error".into());
         }
         let method = method.as_str().ok_or("the method must be a string")?;
-        reject_near(&method, &JUDGED_METHODS)?;
+        reject_confusable(&method, &JUDGED_METHODS)?;
         let params = params.unwrap_or(Json::EMPTY_OBJECT);
         if !matches!(params.kind(), Kind::Object | Kind::Array) {
             return Err("params must be an object".into());
         }
         if sender == Sender::Client {
-            params.members().try_for_each(|(key, _)| reject_near(&key, &PARAMS_KEYS))?;
+            params.members().try_for_each(|(key, _)| reject_confusable(&key, &PARAMS_KEYS))?;
         }
         match id {
             Some(id) => {

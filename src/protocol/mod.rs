@@ -1,31 +1,31 @@
 //! JSON-RPC and MCP messages.
 
+mod confusable;
+mod extract;
 mod framing;
 pub mod header;
 mod id;
 mod message;
-mod remains;
+mod partial;
 mod reply;
-mod skim;
-mod twins;
 
+pub use confusable::{are_confusable, reject_confusable_keys};
+pub use extract::EnvelopeExtractor;
 pub use framing::{Frame, LineReader, RETAINED_BYTES};
 pub use id::RequestId;
 pub use message::{Message, Sender};
-pub use remains::Remains;
+pub use partial::PartialEnvelope;
 pub use reply::{
     ErrorCode, anonymous_error_reply, cancellation, error_reply, result_reply,
     unsupported_revision_reply,
 };
-pub use skim::Skimmer;
-pub use twins::{are_twins, reject_twins};
 
 /// The revision without a handshake. Earlier ones are called legacy.
 pub const MODERN_REVISION: &str = "2026-07-28";
 pub const LEGACY_REVISIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 pub const LATEST_LEGACY_REVISION: &str = LEGACY_REVISIONS[3];
 
-/// The levels of an outline that open the envelope, `params` or `result`, and `_meta`.
+/// The number of outline levels that covers the envelope, `params` or `result`, and `_meta`.
 pub const DOWN_TO_META: usize = 3;
 
 /// Keys of `_meta` in the modern revision.

@@ -1,4 +1,4 @@
-//! JSON-RPC messages of our own.
+//! Builds the JSON-RPC messages that the guardian itself sends.
 
 use super::{MODERN_REVISION, RequestId};
 use crate::json::{Json, quote};
@@ -10,17 +10,17 @@ pub enum ErrorCode {
     MethodNotFound = -32601,
     InvalidParams = -32602,
     Internal = -32603,
-    /// In 2025-11-25 it carries requests to open a URL.
+    /// In 2025-11-25, this error carries requests to open a URL.
     UrlElicitationRequired = -32042,
     HeaderMismatch = -32020,
     MissingCapability = -32021,
     UnsupportedRevision = -32022,
-    /// Ours, so it lies outside the range that JSON-RPC reserves.
+    /// The guardian's own code, outside the range that JSON-RPC reserves.
     Refused = -31403,
 }
 
 impl ErrorCode {
-    /// Those with which a server of the modern revision refuses a request before it runs it.
+    /// The codes with which a server of the modern revision refuses a request without running it.
     pub const MODERN: [i32; 3] = [
         Self::HeaderMismatch as i32,
         Self::MissingCapability as i32,
@@ -33,12 +33,12 @@ impl ErrorCode {
     }
 }
 
-/// `result` is JSON text.
+/// A successful reply. `result` is JSON text.
 pub fn result_reply(id: &RequestId, result: &str) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)
 }
 
-/// Since 2025-11-25, a reply to a request whose id could not be read has no id, not a null one.
+/// An error reply. An unknown id is left out and not set to null, as 2025-11-25 requires.
 pub fn error_reply(id: Option<&RequestId>, code: ErrorCode, message: &str) -> String {
     let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
     format!(
@@ -48,7 +48,7 @@ pub fn error_reply(id: Option<&RequestId>, code: ErrorCode, message: &str) -> St
     )
 }
 
-/// For a request whose id could not be read, in the form that a peer of `revision` expects.
+/// An error reply to a request with an unreadable id, in the form that `revision` expects.
 pub fn anonymous_error_reply(revision: &str, code: ErrorCode, message: &str) -> String {
     let reply = error_reply(None, code, message);
     if revision >= super::LATEST_LEGACY_REVISION {
@@ -58,7 +58,7 @@ pub fn anonymous_error_reply(revision: &str, code: ErrorCode, message: &str) -> 
     }
 }
 
-/// For a request in the modern form that names another revision.
+/// The error reply to a request in the modern form that names another revision.
 pub fn unsupported_revision_reply(id: &RequestId, message: &str, requested: &str) -> String {
     let (code, message) = (ErrorCode::UnsupportedRevision as i32, quote(message));
     let data = format!(r#"{{"supported":["{MODERN_REVISION}"],"requested":{}}}"#, quote(requested));

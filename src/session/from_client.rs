@@ -8,7 +8,9 @@ use super::{Now, Session};
 use crate::base::text::{prefix, without_bom};
 use crate::json::{Document, Edits, Json, Kind, ParseError, Splices};
 use crate::ledger::Status;
-use crate::protocol::{self, ErrorCode, Frame, Message, RequestId, Sender, Skimmer, meta};
+use crate::protocol::{
+    self, EnvelopeExtractor, ErrorCode, Frame, Message, RequestId, Sender, meta,
+};
 
 /// A well-formed request, and the duty to answer it.
 pub(super) struct Request<'a> {
@@ -48,11 +50,11 @@ impl Session {
             Frame::Whole(bytes) => {
                 let bytes = without_bom(bytes);
                 if let Err((code, cause)) = self.client_frame(bytes, exchange) {
-                    self.reject_frame(&Skimmer::skim(bytes), exchange, code, &cause);
+                    self.reject_frame(&EnvelopeExtractor::extract(bytes), exchange, code, &cause);
                 }
             }
-            Frame::Oversized(skimmed) => {
-                self.reject_frame(skimmed, exchange, ErrorCode::InvalidRequest, &self.too_large())
+            Frame::Oversized(envelope) => {
+                self.reject_frame(envelope, exchange, ErrorCode::InvalidRequest, &self.too_large())
             }
         }
     }

@@ -12,7 +12,9 @@ use crate::base::text::{prefix, without_bom};
 use crate::config::PolicySource;
 use crate::json::{Document, Edits, Json, Kind};
 use crate::ledger::Status;
-use crate::protocol::{ErrorCode, Frame, Message, Remains, RequestId, Sender, Skimmer, meta};
+use crate::protocol::{
+    EnvelopeExtractor, ErrorCode, Frame, Message, PartialEnvelope, RequestId, Sender, meta,
+};
 
 /// The envelope and the members of a result or of `params`. Nothing deeper is read, as a rule.
 const OUTLINE_LEVELS: usize = 2;
@@ -30,10 +32,10 @@ impl Session {
         let bytes = match frame {
             _ if self.ending.is_some() => return,
             Frame::Whole(bytes) => without_bom(bytes),
-            Frame::Oversized(skimmed) => {
+            Frame::Oversized(envelope) => {
                 let cause = self.too_large();
                 self.warn(&format!("a message from the server was refused: {cause}"));
-                return self.refuse_server_frame(skimmed, &cause);
+                return self.refuse_server_frame(envelope, &cause);
             }
         };
         // Node's clients accept broken UTF-8 in the same way.
@@ -86,12 +88,12 @@ impl Session {
     fn server_babbles(&mut self, text: &str, cause: &str) {
         stderr::write_line(text);
         if text.trim_ascii_start().starts_with(['{', '[']) {
-            self.refuse_server_frame(&Skimmer::skim(text.as_bytes()), cause);
+            self.refuse_server_frame(&EnvelopeExtractor::extract(text.as_bytes()), cause);
         }
     }
 
-    fn refuse_server_frame(&mut self, skimmed: &[u8], cause: &str) {
-        for message in Remains::of(skimmed).0 {
+    fn refuse_server_frame(&mut self, envelope: &[u8], cause: &str) {
+        for message in PartialEnvelope::of(envelope).0 {
             match message.id {
                 Some(id) if message.is_response => {
                     self.fail_request(&id, &format!("the server's answer was refused: {cause}"))

@@ -10,7 +10,7 @@ use crate::gates::{self, Objection};
 use crate::json::{Document, Json};
 use crate::ledger::{Action, Gate, Mode, Mutation, name_of};
 use crate::policy::{self, Policy, Rate, SecretArguments};
-use crate::protocol::are_twins;
+use crate::protocol::are_confusable;
 use crate::schema::Verdict;
 
 #[must_use]
@@ -161,8 +161,8 @@ impl Session {
                 .masks
                 .iter()
                 .any(|mask| mask.matches(name) || mask.matches_ignoring_case(name.trim()))
-                || self.catalogue.names().any(|listed| are_twins(listed, name))
-                || own.any(|listed| are_twins(listed, name))
+                || self.catalogue.names().any(|listed| are_confusable(listed, name))
+                || own.any(|listed| are_confusable(listed, name))
         };
         if is_masked {
             Err(Objection::new(Gate::Mask, format!("tool not found: {name}")))
@@ -262,7 +262,7 @@ impl Session {
             return Ok(());
         };
         // Advisory gates let a near spelling through, and the server may run the real tool for it.
-        let real_name = || self.catalogue.names().find(|listed| are_twins(listed, &call.tool));
+        let real_name = || self.catalogue.names().find(|listed| are_confusable(listed, &call.tool));
         let name = call.listed.is_none().then(real_name).flatten().unwrap_or(&call.tool);
         let verdict = policy.judge(name, call.arguments);
         clearance.secrets = self

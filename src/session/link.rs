@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::outbox::{Exchange, MAX_BACKLOG_BYTES, Parcel, Queue};
 use super::{Guard, Now, Session};
 use crate::base::{Result, lock, spawn, wait_until};
-use crate::protocol::{Frame, Remains, RequestId, Skimmer};
+use crate::protocol::{EnvelopeExtractor, Frame, PartialEnvelope, RequestId};
 use crate::upstream::{Ending, Listener, Upstream};
 
 /// How long the last answers of a session may wait for the client to read them.
@@ -232,9 +232,9 @@ impl Link {
         }
         if let Err(error) = self.upstream.wait().send(parcel.lines()) {
             let reason = format!("the request could not be sent to the server: {error}");
-            let unsent = parcel
-                .messages()
-                .flat_map(|(_, text)| Remains::of(&Skimmer::skim(text.as_bytes())).0);
+            let unsent = parcel.messages().flat_map(|(_, text)| {
+                PartialEnvelope::of(&EnvelopeExtractor::extract(text.as_bytes())).0
+            });
             for id in unsent.filter(|message| !message.is_response).filter_map(|request| request.id)
             {
                 self.hand_off(

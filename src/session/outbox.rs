@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::base::text::any_byte;
 use crate::json::Splices;
-use crate::protocol::{ErrorCode, RETAINED_BYTES, Remains, Skimmer, error_reply};
+use crate::protocol::{EnvelopeExtractor, ErrorCode, PartialEnvelope, RETAINED_BYTES, error_reply};
 
 /// A reader pauses while it has more than this queued for a stream that another thread is writing.
 pub(super) const MAX_BACKLOG_BYTES: usize = 8 << 20;
@@ -66,7 +66,8 @@ impl Parcel {
                 kept.push(address, text, &Splices::NONE, None);
                 continue;
             }
-            let (answers, is_batch) = Remains::of(&Skimmer::skim(text.as_bytes()));
+            let (answers, is_batch) =
+                PartialEnvelope::of(&EnvelopeExtractor::extract(text.as_bytes()));
             let errors: Vec<_> = answers
                 .iter()
                 .map(|answer| error_reply(answer.id.as_ref(), ErrorCode::Internal, reason))

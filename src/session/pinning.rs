@@ -8,7 +8,7 @@ use crate::config::{Enforcement, PinMode};
 use crate::gates::pins::{self, Sighting};
 use crate::json::{Document, Edits, Json, Kind};
 use crate::ledger::EventKind;
-use crate::protocol::reject_twins;
+use crate::protocol::reject_confusable_keys;
 use crate::secrets::Scanner;
 use crate::state::pins::{Pins, Version};
 
@@ -27,7 +27,7 @@ impl<'a> Definition<'a> {
     /// Fails if two clients could disagree on the tool's name.
     pub fn read(tool: &'a str) -> Result<Self, String> {
         let outline = Document::outline(tool, 1).map_err(|error| error.to_string())?;
-        reject_twins(outline.root(), "name")?;
+        reject_confusable_keys(outline.root(), "name")?;
         Ok(Self::new(&outline.root().get_str("name").ok_or("it has no name")?, tool))
     }
 
@@ -69,7 +69,7 @@ impl Session {
         greeting: Json<'a>,
         edits: &mut Edits<'a>,
     ) -> Result<(), String> {
-        reject_twins(greeting, "instructions")?;
+        reject_confusable_keys(greeting, "instructions")?;
         let held = self.pin(&[&Definition::of_instructions(greeting)], true).pop().flatten();
         match held.filter(|_| self.guard.settings.governance.enforcement == Enforcement::Strict) {
             Some(pinned) if pinned == "null" => {

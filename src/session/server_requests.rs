@@ -10,7 +10,7 @@ use super::requests::{Asked, MAX_IN_FLIGHT};
 use crate::gates::Objection;
 use crate::json::{Json, Kind};
 use crate::ledger::{Action, Status};
-use crate::protocol::{ErrorCode, RequestId, reject_twins};
+use crate::protocol::{ErrorCode, RequestId, reject_confusable_keys};
 
 impl Session {
     pub(super) fn server_asks(&mut self, id: RequestId, method: &str, text: &str, slot: Slot) {
@@ -62,7 +62,7 @@ impl Session {
         if self.guard.settings.policy.is_none() {
             return Ok(());
         }
-        reject_twins(holder, "inputRequests")?;
+        reject_confusable_keys(holder, "inputRequests")?;
         let Some(requests) =
             holder.get("inputRequests").filter(|requests| requests.kind() == Kind::Object)
         else {
@@ -71,7 +71,7 @@ impl Session {
         let requests =
             opened(Some(requests), 2).ok_or("the server's requests for input repeat a key")?;
         for (_, request) in requests.root().members() {
-            reject_twins(request, "method")?;
+            reject_confusable_keys(request, "method")?;
             self.judge_embedded_request(&request.get_str("method").unwrap_or_default())?;
         }
         Ok(())

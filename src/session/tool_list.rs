@@ -10,7 +10,7 @@ use super::{Session, meta_tools};
 use crate::config::{Enforcement, Settings};
 use crate::json::{Document, Edits, Json, Kind, quote};
 use crate::policy::Policy;
-use crate::protocol::{meta, reject_twins};
+use crate::protocol::{meta, reject_confusable_keys};
 
 /// Whether a mask or the policy keeps the tool off the list.
 pub fn is_hidden(settings: &Settings, policy: Option<&Policy>, tool: &str) -> bool {
@@ -24,7 +24,7 @@ pub fn is_masked(settings: &Settings, tool: &str) -> bool {
 
 /// The `tools` of a result, opened down to each definition.
 pub(super) fn tools_of(result: Json<'_>) -> Result<Option<Document<'_>>, String> {
-    reject_twins(result, "tools")?;
+    reject_confusable_keys(result, "tools")?;
     let tools = result.get("tools").filter(|tools| tools.kind() == Kind::Array);
     tools
         .map(|tools| Document::outline(tools.raw(), 1).map_err(|error| error.to_string()))

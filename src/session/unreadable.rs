@@ -4,30 +4,33 @@ use super::Session;
 use super::from_client::Request;
 use super::outbox::{Exchange, Slot};
 use crate::json::Json;
-use crate::protocol::{ErrorCode, Remains, Skimmer, anonymous_error_reply, error_reply};
+use crate::protocol::{
+    EnvelopeExtractor, ErrorCode, PartialEnvelope, anonymous_error_reply, error_reply,
+};
 
 impl Session {
     pub(super) fn reject_frame(
         &mut self,
-        skimmed: &[u8],
+        envelope: &[u8],
         exchange: Exchange,
         code: ErrorCode,
         cause: &str,
     ) {
-        let (members, is_batch) = Remains::of(skimmed);
+        let (members, is_batch) = PartialEnvelope::of(envelope);
         let slots = if is_batch {
             self.outbox.client.batch_slots(exchange, members.len())
         } else {
             vec![Slot::single(exchange)]
         };
         for (member, slot) in members.into_iter().zip(slots) {
-            self.reject_remains(member, slot, code, cause);
+            self.reject_partial(member, slot, code, cause);
         }
     }
 
     pub(super) fn reject_message(&mut self, text: &str, slot: Slot, code: ErrorCode, cause: &str) {
-        let (mut members, is_batch) = Remains::of(&Skimmer::skim(text.as_bytes()));
-        self.reject_remains(
+        let (mut members, is_batch) =
+            PartialEnvelope::of(&EnvelopeExtractor::extract(text.as_bytes()));
+        self.reject_partial(
             members.pop().filter(|_| !is_batch).unwrap_or_default(),
             slot,
             code,
@@ -38,15 +41,21 @@ impl Session {
     pub(super) fn reject(&mut self, request: Request<'_>, code: ErrorCode, cause: &str) {
         let tool = || request.params.get_str("name").unwrap_or_default().into_owned();
         let called_tool = (request.method() == "tools/call").then(tool);
-        self.reject_remains(
-            Remains { id: Some(request.id), called_tool, ..Remains::default() },
+        self.reject_partial(
+            PartialEnvelope { id: Some(request.id), called_tool, ..PartialEnvelope::default() },
             request.slot,
             code,
             cause,
         );
     }
 
-    fn reject_remains(&mut self, message: Remains, slot: Slot, code: ErrorCode, cause: &str) {
+    fn reject_partial(
+        &mut self,
+        message: PartialEnvelope,
+        slot: Slot,
+        code: ErrorCode,
+        cause: &str,
+    ) {
         if let Some(tool) = &message.called_tool {
             self.record_unreadable_call(tool, cause);
         }

@@ -9,7 +9,7 @@ use crate::base::crypto::random_hex;
 use crate::base::text::shorten;
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::Document;
-use crate::protocol::{self, Remains, Skimmer, header};
+use crate::protocol::{self, EnvelopeExtractor, PartialEnvelope, header};
 
 pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
     let minted = random_hex::<16>()?;
@@ -81,7 +81,7 @@ fn session_of(endpoint: &Endpoint, head: &Head) -> Result<Arc<Session>, Rejectio
 }
 
 fn has_request(batch: &[u8]) -> bool {
-    let (members, _) = Remains::of(&Skimmer::skim(batch));
+    let (members, _) = PartialEnvelope::of(&EnvelopeExtractor::extract(batch));
     members.iter().any(|member| member.id.is_some() && !member.is_response)
 }
 

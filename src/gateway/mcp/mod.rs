@@ -18,7 +18,8 @@ use crate::config::{GatewayServer, Upstream};
 use crate::http::server::{Exchange, Rejection, Response};
 use crate::json::{Document, Json};
 use crate::protocol::{
-    self, DOWN_TO_META, ErrorCode, Frame, Message, RequestId, Sender, Skimmer, error_reply, header,
+    self, DOWN_TO_META, EnvelopeExtractor, ErrorCode, Frame, Message, RequestId, Sender,
+    error_reply, header,
 };
 use crate::session::Guard;
 use crate::upstream::remote::mirror::Mirrors;
@@ -63,10 +64,10 @@ impl Endpoint {
     }
 
     fn post(&self, exchange: &mut Exchange<'_>, says_modern: bool) -> Handled {
-        let (limit, mut skimmer) =
-            (self.guard.settings.governance.max_message_bytes, Skimmer::default());
-        let (bytes, too_large) = match exchange.read_body(limit, &mut |it| skimmer.feed(it)) {
-            Err(Rejection { status: 413, reason }) => (skimmer.finish(), Some(reason)),
+        let (limit, mut extractor) =
+            (self.guard.settings.governance.max_message_bytes, EnvelopeExtractor::default());
+        let (bytes, too_large) = match exchange.read_body(limit, &mut |it| extractor.feed(it)) {
+            Err(Rejection { status: 413, reason }) => (extractor.finish(), Some(reason)),
             read => (read?, None),
         };
         let (rest, id, is_json) = {

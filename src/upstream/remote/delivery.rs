@@ -9,7 +9,7 @@ use crate::base::text::without_bom;
 use crate::http::client::{MAX_ERROR_BODY_BYTES, Response};
 use crate::http::sse::{MAX_FIELD_BYTES, Parser, Piece};
 use crate::json::{Document, Json, Kind};
-use crate::protocol::{Frame, Skimmer};
+use crate::protocol::{EnvelopeExtractor, Frame};
 
 /// On the stack, in functions kept out of line: inlined, it would lie under the deep stack of
 /// connecting, and each open stream would hold that much more memory.
@@ -19,23 +19,23 @@ const READ_BYTES: usize = 8 * 1024;
 #[derive(Default)]
 struct Collector {
     bytes: Vec<u8>,
-    skimmer: Option<Box<Skimmer>>,
+    extractor: Option<Box<EnvelopeExtractor>>,
 }
 
 impl Collector {
     fn push(&mut self, piece: &[u8], limit: usize) {
-        if self.skimmer.is_none() && self.bytes.len() + piece.len() <= limit {
+        if self.extractor.is_none() && self.bytes.len() + piece.len() <= limit {
             return self.bytes.extend_from_slice(piece);
         }
-        let skimmer = self.skimmer.get_or_insert_default();
-        skimmer.feed(&std::mem::take(&mut self.bytes));
-        skimmer.feed(piece);
+        let extractor = self.extractor.get_or_insert_default();
+        extractor.feed(&std::mem::take(&mut self.bytes));
+        extractor.feed(piece);
     }
 
     /// What cannot be a message, such as the empty event that opens a stream, is passed over.
     fn deliver(&mut self, link: &Link) {
-        match (self.skimmer.take(), without_bom(&self.bytes).trim_ascii()) {
-            (Some(skimmer), _) => link.deliver(Frame::Oversized(&skimmer.finish())),
+        match (self.extractor.take(), without_bom(&self.bytes).trim_ascii()) {
+            (Some(extractor), _) => link.deliver(Frame::Oversized(&extractor.finish())),
             (None, text @ [b'{' | b'[', ..]) => link.deliver(Frame::Whole(text)),
             _ => {}
         }
@@ -97,7 +97,7 @@ impl Link {
         while let length @ 1.. = response.read(&mut buffer)? {
             collector.push(&buffer[..length], self.server.max_message_bytes);
         }
-        let is_oversized = collector.skimmer.is_some();
+        let is_oversized = collector.extractor.is_some();
         if holds_answers {
             collector.deliver(self);
         }
@@ -114,11 +114,11 @@ impl Link {
     /// Notes which requests the message answers, and passes it on unless it is for us.
     fn deliver(&self, frame: Frame<'_>) {
         let (Frame::Whole(bytes) | Frame::Oversized(bytes)) = frame;
-        let skimmed;
+        let envelope;
         let envelopes = match outline(bytes) {
             None => {
-                skimmed = Skimmer::skim(bytes);
-                outline(&skimmed)
+                envelope = EnvelopeExtractor::extract(bytes);
+                outline(&envelope)
             }
             envelopes => envelopes,
         };

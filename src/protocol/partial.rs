@@ -1,25 +1,25 @@
-//! Reading a message that is being refused, to address the error.
+//! Finds the id and the kind of a message that is being refused, so that it can get an error reply.
 
 use super::RequestId;
-use super::twins::reads_as;
+use super::confusable::reads_as;
 use crate::json::{Document, Json, Kind};
 
-/// What can still be learnt of a message that is being refused.
+/// The parts of a JSON-RPC envelope that could be read from an invalid or oversized message.
 #[derive(Debug, Default)]
-pub struct Remains {
+pub struct PartialEnvelope {
     pub id: Option<RequestId>,
     pub is_request: bool,
     pub is_notification: bool,
     pub is_response: bool,
-    /// The tool's name, possibly empty, if any reading makes this a `tools/call`.
+    /// The tool's name, possibly empty, if some parser could read this as a `tools/call`.
     pub called_tool: Option<String>,
 }
 
-impl Remains {
-    /// One for each member of a batch that has an id or is a call, and `true`; else exactly one.
-    /// `skimmed` comes from a `Skimmer`.
-    pub fn of(skimmed: &[u8]) -> (Vec<Self>, bool) {
-        let Ok(document) = Document::salvage(String::from_utf8_lossy(skimmed)) else {
+impl PartialEnvelope {
+    /// Reads the output of an `EnvelopeExtractor`, and says whether it is a batch. A batch gives
+    /// one value for each member that has an id or is a call. Anything else gives exactly one.
+    pub fn of(envelope: &[u8]) -> (Vec<Self>, bool) {
+        let Ok(document) = Document::salvage(String::from_utf8_lossy(envelope)) else {
             return (vec![Self::default()], false);
         };
         let root = document.root();

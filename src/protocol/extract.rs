@@ -1,8 +1,8 @@
-//! Saving enough of an unreadable message to answer it.
+//! Extracts enough of an invalid or oversized message to answer it.
 
 use crate::json;
 
-/// Longer strings and bare words are of no use in an envelope.
+/// Longer strings and literals are dropped, since no id or method needs that much.
 const MAX_TOKEN_BYTES: usize = 1024;
 const MAX_KEPT_BYTES: usize = 1024 * 1024;
 
@@ -10,7 +10,7 @@ const MAX_KEPT_BYTES: usize = 1024 * 1024;
 /// and the members of its `params`. Long or broken strings become `""`, other broken values
 /// and all deeper ones become `null`. The result is for addressing an error, never for judging.
 #[derive(Default)]
-pub struct Skimmer {
+pub struct EnvelopeExtractor {
     kept: Vec<u8>,
     /// The closing brackets that `kept` still lacks.
     closers: Vec<u8>,
@@ -20,14 +20,14 @@ pub struct Skimmer {
     in_string: bool,
     after_backslash: bool,
     /// The length of `kept` and the closers needed at the last point where it could end.
-    last_whole: (usize, Vec<u8>),
+    last_complete: (usize, Vec<u8>),
 }
 
-impl Skimmer {
-    pub fn skim(message: &[u8]) -> Vec<u8> {
-        let mut skimmer = Self::default();
-        skimmer.feed(message);
-        skimmer.finish()
+impl EnvelopeExtractor {
+    pub fn extract(message: &[u8]) -> Vec<u8> {
+        let mut extractor = Self::default();
+        extractor.feed(message);
+        extractor.finish()
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -44,7 +44,7 @@ impl Skimmer {
 
     /// A message that was cut short ends after its last whole member.
     pub fn finish(mut self) -> Vec<u8> {
-        let (length, closers) = self.last_whole;
+        let (length, closers) = self.last_complete;
         self.kept.truncate(length);
         self.kept.extend(closers.iter().rev());
         self.kept
@@ -60,12 +60,12 @@ impl Skimmer {
             b'}' | b']' => {
                 self.keep_token();
                 self.kept.extend(self.closers.pop());
-                self.mark_whole();
+                self.mark_complete();
             }
             b',' | b':' => {
                 self.keep_token();
                 if byte == b',' {
-                    self.mark_whole();
+                    self.mark_complete();
                 }
                 self.kept.push(byte);
             }
@@ -111,8 +111,8 @@ impl Skimmer {
         self.token.clear();
     }
 
-    fn mark_whole(&mut self) {
-        self.last_whole = (self.kept.len(), self.closers.clone());
+    fn mark_complete(&mut self) {
+        self.last_complete = (self.kept.len(), self.closers.clone());
     }
 }
 
@@ -120,8 +120,8 @@ impl Skimmer {
 mod tests {
     use super::*;
 
-    fn skim(message: &str) -> String {
-        String::from_utf8(Skimmer::skim(message.as_bytes())).unwrap()
+    fn extract(message: &str) -> String {
+        String::from_utf8(EnvelopeExtractor::extract(message.as_bytes())).unwrap()
     }
 
     #[test]
@@ -130,14 +130,17 @@ mod tests {
         let message = format!(
             r#"{{"params": {{"name":"w","arguments":{{"a":["{huge}"]}},"b":"{huge}"}},"id":7}}"#
         );
-        assert_eq!(skim(&message), r#"{"params":{"name":"w","arguments":null,"b":""},"id":7}"#);
+        assert_eq!(extract(&message), r#"{"params":{"name":"w","arguments":null,"b":""},"id":7}"#);
     }
 
     #[test]
     fn broken_messages_keep_their_whole_members() {
-        assert_eq!(skim(r#"{"id":1,"method":"m","params":{"a":"cut"#), r#"{"id":1,"method":"m"}"#);
         assert_eq!(
-            skim(r#"[{"result":{"a":1},"x":NaN,"id":2,}]"#),
+            extract(r#"{"id":1,"method":"m","params":{"a":"cut"#),
+            r#"{"id":1,"method":"m"}"#
+        );
+        assert_eq!(
+            extract(r#"[{"result":{"a":1},"x":NaN,"id":2,}]"#),
             r#"[{"result":null,"x":null,"id":2}]"#
         );
     }
