@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folders of `src/` whose files, sub-folders included, must not import each other in a cycle.
-const ACYCLIC_FOLDERS: &[&str] = &["auth", "config"];
+const ACYCLIC_FOLDERS: &[&str] = &["auth", "config", "ledger"];
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())

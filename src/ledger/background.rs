@@ -2,14 +2,16 @@
 
 use std::fmt::Display;
 use std::io;
-use std::sync::{Arc, Condvar, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::index::{FileEntry, FileState};
-use super::upkeep;
-use super::writer::{Shared, State};
-use crate::base::{Result, files, lock, spawn, wait_until, warn};
+use super::notary::Notary;
+use super::recovery;
+use super::retention::Retention;
+use super::segment::Segment;
+use crate::base::{Error, Result, files, lock, spawn, wait_until, warn};
 
 /// How long records gather before a sync that nobody has asked for.
 const SYNC_DELAY: Duration = Duration::from_millis(50);
@@ -22,8 +24,36 @@ const SYNC_PATIENCE: Duration = Duration::from_secs(30);
 
 type Guard<'a> = MutexGuard<'a, State>;
 
+/// What the ledger shares with its threads. Locks are taken in the order `is_tidy`, `signing`, `state`,
+/// the index's lock file.
+pub struct Shared {
+    pub notary: Notary,
+    retention: Option<Retention>,
+    /// Whether a round of upkeep has run to its end.
+    is_tidy: Mutex<bool>,
+    pub state: Mutex<State>,
+    pub signing: Mutex<()>,
+    sync_wanted: Condvar,
+    sync_done: Condvar,
+    index_wanted: Condvar,
+    closing: Condvar,
+}
+
 #[derive(Default)]
-pub struct Progress {
+pub struct State {
+    /// New records go to the last. The others await outcomes, or their closing entry.
+    pub segments: Vec<Segment>,
+    /// The sequence number of the last record.
+    pub seq: u64,
+    pub closed: bool,
+    progress: Progress,
+    /// When the start of a file last failed after a long wait, and why.
+    pub stall: Option<(Instant, Error)>,
+    pub buffer: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Progress {
     /// Every record up to this one has been through a sync.
     synced: u64,
     /// Records up to this one may be lost, and why.
@@ -38,6 +68,20 @@ pub struct Progress {
 }
 
 impl Shared {
+    pub fn new(notary: Notary, retention: Option<Retention>) -> Self {
+        Self {
+            notary,
+            retention,
+            is_tidy: Mutex::default(),
+            state: Mutex::default(),
+            signing: Mutex::default(),
+            sync_wanted: Condvar::new(),
+            sync_done: Condvar::new(),
+            index_wanted: Condvar::new(),
+            closing: Condvar::new(),
+        }
+    }
+
     pub fn start_threads(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
         let jobs: [fn(&Arc<Self>); 3] = [Self::keep_synced, Self::keep_indexed, Self::keep_tidy];
         for job in jobs.into_iter().skip(state.progress.threads) {
@@ -211,7 +255,7 @@ impl Shared {
     fn tidy(&self, may_go_on: &dyn Fn() -> bool) {
         let mut is_tidy = lock(&self.is_tidy);
         files::remove_old_drafts(&self.notary.dir);
-        let finished = upkeep::seal_crashed(&self.notary).and_then(|()| match &self.retention {
+        let finished = recovery::seal_crashed(&self.notary).and_then(|()| match &self.retention {
             Some(retention) => retention.apply(&self.notary, may_go_on),
             None => Ok(true),
         });

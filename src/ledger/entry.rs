@@ -9,10 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::encode::{DECISION_START, EVENT_START, HEADER_START, OUTCOME_START};
-use super::{Action, EventKind, Gate, Mode, Mutation, Status, go, lines};
-use crate::config::ServerState;
-use crate::json;
+use super::{Action, EventKind, Gate, Mode, Mutation, Status};
 
 /// The file that an entry comes from.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -101,23 +98,6 @@ pub fn name_of(value: impl Serialize) -> String {
     name
 }
 
-impl Source {
-    /// Reads the file's header. Without one, the file is taken to be the given server's.
-    pub(super) fn read(state: &ServerState, file: &str) -> Arc<Self> {
-        let header = lines::line_at(&state.dir.join(file), 0).ok();
-        let header = header
-            .filter(|line| line.starts_with(HEADER_START))
-            .and_then(|line| json::decode::<Line>(&line).ok());
-        let (server, enforcement) = header.map(|line| (line.server, line.enforcement)).unzip();
-        Arc::new(Self {
-            server: server.unwrap_or_else(|| state.id.clone()),
-            enforcement: enforcement.unwrap_or_default(),
-            state_dir: state.dir.clone(),
-            file: file.to_owned(),
-        })
-    }
-}
-
 impl Entry {
     pub fn call(&self) -> Option<&Call> {
         match &self.item {
@@ -151,84 +131,4 @@ pub struct Ending {
     pub us: u64,
     pub status: Option<Status>,
     pub error: Option<String>,
-}
-
-pub enum Parsed {
-    Header,
-    /// A forwarded call is still running.
-    Entry(Entry),
-    Ending(Ending),
-}
-
-/// `None` if the line is damaged.
-pub fn parse_line(line: &[u8], source: &Arc<Source>) -> Option<Parsed> {
-    if line.starts_with(OUTCOME_START) {
-        json::decode(line).ok().map(Parsed::Ending)
-    } else if line.starts_with(DECISION_START) || line.starts_with(EVENT_START) {
-        json::decode::<Line>(line).ok().map(|line| Parsed::Entry(line.into_entry(source)))
-    } else if line.starts_with(HEADER_START) {
-        Some(Parsed::Header)
-    } else {
-        go::entry(line, source).map(Parsed::Entry)
-    }
-}
-
-/// The members of a header, a decision and an event.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Line {
-    seq: u64,
-    time: u64,
-    trace: String,
-    tool: String,
-    target: String,
-    args: Option<String>,
-    hash: String,
-    method: Option<String>,
-    mutating: bool,
-    action: Option<Action>,
-    blocked: bool,
-    gate: Option<Gate>,
-    mode: Mode,
-    in_scope: Option<bool>,
-    rule: Option<String>,
-    policy: Option<String>,
-    reason: Option<String>,
-    approval: Option<String>,
-    traceparent: Option<String>,
-    arguments: Option<Box<RawValue>>,
-    event: Option<EventKind>,
-    details: BTreeMap<String, String>,
-    server: String,
-    enforcement: String,
-}
-
-impl Line {
-    fn into_entry(self, source: &Arc<Source>) -> Entry {
-        let item = match self.event {
-            Some(kind) => Item::Event(kind, self.details),
-            None => Item::Call(Box::new(Call {
-                method: self.method,
-                tool: self.tool,
-                target: self.target,
-                mutation: if self.mutating { Mutation::Mutating } else { Mutation::Readonly },
-                argument_hash: self.args,
-                // We write no white space between tokens, and reports could not escape it there.
-                arguments: self.arguments.filter(|raw| !raw.get().contains(['\t', '\r'])),
-                action: self.action.unwrap_or(Action::Allow),
-                gate: self.gate,
-                rule_id: self.rule,
-                reason: self.reason,
-                policy_version: self.policy,
-                mode: self.mode,
-                approval_id: self.approval,
-                in_scope: self.in_scope,
-                traceparent: self.traceparent,
-                outcome: if self.blocked { CallOutcome::Blocked } else { CallOutcome::Running },
-                ..Call::default()
-            })),
-        };
-        let Self { seq, time: unix_ms, trace: trace_id, hash, .. } = self;
-        Entry { source: Arc::clone(source), seq, unix_ms, trace_id, hash, item }
-    }
 }

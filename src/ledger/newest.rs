@@ -5,12 +5,13 @@ use std::io;
 use std::sync::Arc;
 
 use super::damage::Damage;
+use super::decode::{Parsed, parse_line, read_source};
 use super::encode::OUTCOME_START;
-use super::entry::{Ending, Parsed, Source, parse_line};
+use super::entry::{Ending, Source};
+use super::file_range::Part;
 use super::filter::Filter;
 use super::folder::SLACK_MS;
 use super::lines::LinesBackwards;
-use super::timeline::Part;
 
 /// How far a file has been looked at. Its time in the queue gets more exact with each step.
 enum Stage {
@@ -92,7 +93,7 @@ impl Reader {
 
     fn open(part: &Part) -> io::Result<Box<Self>> {
         let lines = LinesBackwards::open(&part.path(), part.end)?;
-        let source = Source::read(&part.state, &part.name);
+        let source = read_source(&part.state, &part.name);
         Ok(Box::new(Self { source, lines, endings: BTreeMap::new() }))
     }
 

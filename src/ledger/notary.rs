@@ -9,7 +9,7 @@ use super::chain::FORMAT;
 use super::index::{FileEntry, INDEX_FILE, Index};
 use super::keys::{Secret, SigningKey};
 use super::marker::Marker;
-use super::upkeep;
+use super::seal;
 use crate::base::crypto::{self, HmacKey};
 use crate::base::{Context, Error, Result, clock, files, warn};
 use crate::config::Home;
@@ -121,7 +121,7 @@ impl Notary {
             }
             None => {
                 let mut index = Index::default();
-                upkeep::take_in_unsigned(&self.dir, &mut index).map(|()| index)?
+                seal::take_in_unsigned(&self.dir, &mut index).map(|()| index)?
             }
             Some(text) => match Index::parse_signed(text) {
                 Some(index) if index.format > FORMAT => {

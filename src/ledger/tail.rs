@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::damage::Damage;
-use super::entry::{Entry, Parsed, Source, parse_line};
+use super::decode::{Parsed, parse_line, read_source};
+use super::entry::{Entry, Source};
 use super::folder;
 use super::lines::{self, Lines};
 use super::timeline::Snapshot;
@@ -179,7 +180,7 @@ impl Followed {
     ) -> io::Result<()> {
         let path = state.dir.join(name);
         while let Some(&offset) = self.inherited.last() {
-            let source = self.source.get_or_insert_with(|| Source::read(state, name));
+            let source = self.source.get_or_insert_with(|| read_source(state, name));
             if let Some(Parsed::Entry(entry)) = parse_line(&lines::line_at(&path, offset)?, source)
             {
                 self.open.insert(entry.seq, (offset, entry));
@@ -189,7 +190,7 @@ impl Followed {
         let mut lines = Lines::open(&path, self.offset..end)?;
         while let Some((offset, line)) = lines.next()? {
             self.offset = offset + line.len() as u64;
-            let source = self.source.get_or_insert_with(|| Source::read(state, name));
+            let source = self.source.get_or_insert_with(|| read_source(state, name));
             let finished = match parse_line(line, source) {
                 Some(Parsed::Entry(entry)) if entry.is_running() => {
                     self.open.insert(entry.seq, (offset, entry));

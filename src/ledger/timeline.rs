@@ -8,8 +8,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::damage::Damage;
+use super::decode::{Parsed, parse_line, read_source};
 use super::encode::OUTCOME_START;
-use super::entry::{Ending, Entry, Parsed, Source, parse_line};
+use super::entry::{Ending, Entry, Source};
+use super::file_range::Part;
 use super::filter::Filter;
 use super::lines::{self, Lines};
 use super::{folder, newest};
@@ -19,29 +21,6 @@ use crate::config::ServerState;
 /// The receipts files, as long as they were at one moment.
 #[derive(Clone)]
 pub struct Snapshot(pub(super) Vec<Part>);
-
-/// The bytes of one file that are to be read.
-#[derive(Clone)]
-pub(super) struct Part {
-    pub state: Arc<ServerState>,
-    pub name: String,
-    pub start: u64,
-    pub end: u64,
-    pub earliest_ms: u64,
-    pub latest_ms: u64,
-}
-
-impl Part {
-    pub fn path(&self) -> PathBuf {
-        self.state.dir.join(&self.name)
-    }
-
-    /// Whether a call that has no outcome in this part may have one later.
-    pub fn goes_on(&self) -> bool {
-        let path = self.path();
-        folder::is_held(&path) || path.metadata().is_ok_and(|file| file.len() > self.end)
-    }
-}
 
 impl Snapshot {
     pub fn take(states: &[ServerState]) -> Result<Self> {
@@ -172,7 +151,7 @@ impl Reader {
     fn open(part: Part) -> io::Result<Self> {
         let path = part.path();
         let entries = Lines::open(&path, part.start..part.end)?;
-        let source = Source::read(&part.state, &part.name);
+        let source = read_source(&part.state, &part.name);
         Ok(Self { part, path, source, entries, ahead: None, passed: BTreeMap::new() })
     }
 

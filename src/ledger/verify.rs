@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::audit::{Audit, audit};
 use super::chain::{self, FORMAT};
-use super::entry::Source;
+use super::decode::read_source;
 use super::folder;
 use super::index::{FileEntry, FileState, INDEX_FILE, Index};
 use super::keys::PublicKey;
@@ -111,7 +111,7 @@ impl Verifier {
         let Some(mut entries) = entries else { return Ok(verdict) };
         let mut servers = BTreeSet::new();
         for file in listed {
-            servers.insert(Source::read(state, &file.name).server.clone());
+            servers.insert(read_source(state, &file.name).server.clone());
             if let Some(entry) = entries.remove(&file.name) {
                 self.check_file(&state.dir, &entry, &mut verdict)?;
             } else {

@@ -1,22 +1,22 @@
 //! Appending records.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sha2::Digest;
 
-use super::background::Progress;
+use super::background::{Shared, State};
 use super::encode::Encoder;
 use super::index::{FileState, Index};
 use super::notary::Notary;
+use super::retention::Retention;
 use super::segment::Segment;
 use super::tail::{FileNames, Tail};
-use super::upkeep::Retention;
 use super::{Body, Record, chain};
 use crate::base::crypto::Hash;
 use crate::base::encoding::hex;
-use crate::base::{Context, Error, Result, lock, warn};
+use crate::base::{Context, Result, lock, warn};
 use crate::config::{Enforcement, ServerState, Settings};
 use crate::json::{self, Json};
 use crate::secrets::Scanner;
@@ -36,43 +36,18 @@ impl Recorded {
 }
 
 /// The receipts that one process writes for one server.
-pub struct Ledger(Arc<Shared>);
-
-/// What the ledger shares with its threads. Locks are taken in the order `is_tidy`, `signing`, `state`,
-/// the index's lock file.
-pub(super) struct Shared {
+pub struct Ledger {
     server_id: String,
     enforcement: &'static str,
     scanner: Scanner,
     file_names: FileNames,
-    pub notary: Notary,
-    pub retention: Option<Retention>,
-    /// Whether a round of upkeep has run to its end.
-    pub is_tidy: Mutex<bool>,
-    pub state: Mutex<State>,
-    pub signing: Mutex<()>,
-    pub sync_wanted: Condvar,
-    pub sync_done: Condvar,
-    pub index_wanted: Condvar,
-    pub closing: Condvar,
-}
-
-#[derive(Default)]
-pub(super) struct State {
-    /// New records go to the last. The others await outcomes, or their closing entry.
-    pub segments: Vec<Segment>,
-    /// The sequence number of the last record.
-    pub seq: u64,
-    pub closed: bool,
-    pub progress: Progress,
-    /// When the start of a file last failed after a long wait, and why.
-    stall: Option<(Instant, Error)>,
-    buffer: Vec<u8>,
+    shared: Arc<Shared>,
 }
 
 impl Ledger {
     pub fn open(settings: &Settings) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self(Arc::new(Shared {
+        let notary = Notary::new(&settings.home, settings.state_dir.clone())?;
+        Ok(Arc::new(Self {
             server_id: settings.server_id.clone(),
             enforcement: match settings.governance.enforcement {
                 Enforcement::Strict => "strict",
@@ -80,38 +55,30 @@ impl Ledger {
             },
             scanner: Scanner::new(&settings.secrets),
             file_names: FileNames::default(),
-            notary: Notary::new(&settings.home, settings.state_dir.clone())?,
-            retention: Retention::of(settings),
-            is_tidy: Mutex::default(),
-            closing: Condvar::new(),
-            state: Mutex::default(),
-            signing: Mutex::default(),
-            sync_wanted: Condvar::new(),
-            sync_done: Condvar::new(),
-            index_wanted: Condvar::new(),
-        }))))
+            shared: Arc::new(Shared::new(notary, Retention::of(settings))),
+        }))
     }
 
     /// Keyed, so that a reader of the receipts cannot test guesses at the arguments.
     pub fn hash_arguments(&self, arguments: Json) -> Hash {
-        let key = self.0.notary.argument_key();
+        let key = self.shared.notary.argument_key();
         key.sign(|mac| json::write_canonical(arguments, &mut |text| mac.update(text)))
     }
 
     /// One write and no sync, except that a file's first record also signs the file into the index.
     pub fn append(&self, record: &Record) -> io::Result<Recorded> {
-        let state = &mut *lock(&self.0.state);
-        self.0.write(state, std::slice::from_ref(record))
+        let state = &mut *lock(&self.shared.state);
+        self.write(state, std::slice::from_ref(record))
     }
 
     /// One write for all the outcomes that belong in one file.
     pub fn append_outcomes(&self, mut outcomes: &[Record]) -> io::Result<()> {
-        let state = &mut *lock(&self.0.state);
+        let state = &mut *lock(&self.shared.state);
         while let Some(first) = outcomes.first() {
             let together =
                 outcomes.iter().take_while(|other| owed_by(state, other) == owed_by(state, first));
             let (now, later) = outcomes.split_at(together.count());
-            self.0.write(state, now)?;
+            self.write(state, now)?;
             outcomes = later;
         }
         Ok(())
@@ -119,57 +86,41 @@ impl Ledger {
 
     /// Starts to sync what has been appended, and returns at once.
     pub fn begin_sync(&self) {
-        self.0.begin_sync();
+        self.shared.begin_sync();
     }
 
     /// Returns once record `seq` is on disk, or with the reason why it may not be.
     pub fn wait_durable(&self, seq: u64) -> io::Result<()> {
-        self.0.wait_durable(seq)
+        self.shared.wait_durable(seq)
     }
 
     /// The number of calls ever recorded in the state directory, by any process.
     pub fn depth(&self) -> u64 {
-        let _signing = lock(&self.0.signing);
-        let signed = self.0.stored_index().map_or(0, |index| index.calls);
-        let state = lock(&self.0.state);
+        let _signing = lock(&self.shared.signing);
+        let signed = self.stored_index().map_or(0, |index| index.calls);
+        let state = lock(&self.shared.state);
         let unsigned = state.segments.iter().map(|file| file.written.calls - file.indexed.calls);
         signed.saturating_add(unsigned.sum())
     }
 
     /// The hash of the first record ever written in the state directory.
     pub fn genesis_hash(&self) -> Option<String> {
-        self.0.stored_index().map(|index| index.genesis).filter(|hash| !hash.is_empty())
+        self.stored_index().map(|index| index.genesis).filter(|hash| !hash.is_empty())
     }
 
     /// This ledger's own entries, from its first record on.
     pub fn tail(&self) -> Tail {
-        let state = ServerState { id: self.0.server_id.clone(), dir: self.0.notary.dir.clone() };
-        Tail::of_files(&state, Arc::clone(&self.0.file_names))
+        let state = ServerState { id: self.server_id.clone(), dir: self.shared.notary.dir.clone() };
+        Tail::of_files(&state, Arc::clone(&self.file_names))
     }
 
     /// Syncs and signs everything. Later appends fail.
     pub fn close(&self) {
-        self.0.close();
+        self.shared.close();
     }
-}
 
-impl Drop for Ledger {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
-/// The file that holds the decision for this outcome.
-fn owed_by(state: &State, record: &Record) -> Option<usize> {
-    let Body::Outcome(outcome) = record.body else { return None };
-    let position =
-        state.segments.iter().rposition(|segment| segment.first_seq <= outcome.decision)?;
-    (state.segments[position].open_calls > 0).then_some(position)
-}
-
-impl Shared {
     /// Puts the records, of which there is at least one, into the file of the first.
-    fn write(self: &Arc<Self>, state: &mut State, records: &[Record]) -> io::Result<Recorded> {
+    fn write(&self, state: &mut State, records: &[Record]) -> io::Result<Recorded> {
         if state.closed {
             return Err(io::Error::other("the ledger is closed"));
         }
@@ -187,9 +138,9 @@ impl Shared {
             (head, latest_ms) = (chain::seal(buffer, start, &head), latest_ms.max(record.unix_ms));
         }
         if let Err(error) = segment.write(buffer, head, latest_ms) {
-            let path = self.notary.dir.join(&segment.name);
+            let path = self.shared.notary.dir.join(&segment.name);
             if segment.undo_partial_write().is_err() {
-                self.abandon(state, position, &error);
+                self.shared.abandon(state, position, &error);
             }
             let cause = format!("cannot write {}: {error}", path.display());
             return Err(io::Error::new(error.kind(), cause));
@@ -207,15 +158,15 @@ impl Shared {
             }
         }
         state.seq += records.len() as u64;
-        self.schedule_sync(state);
+        self.shared.schedule_sync(state);
         Ok(Recorded(state.seq))
     }
 
     fn stored_index(&self) -> Option<Index> {
-        Index::parse(&Index::read_text(&self.notary.dir).ok()??)
+        Index::parse(&Index::read_text(&self.shared.notary.dir).ok()??)
     }
 
-    fn choose_segment(self: &Arc<Self>, state: &mut State, record: &Record) -> io::Result<usize> {
+    fn choose_segment(&self, state: &mut State, record: &Record) -> io::Result<usize> {
         if let Some(position) = owed_by(state, record) {
             return Ok(position);
         }
@@ -223,7 +174,7 @@ impl Shared {
         if matches!(record.body, Body::Decision(_))
             && state.segments.last().is_some_and(|last| last.checked_ms != record.unix_ms)
         {
-            self.abandon_displaced(state);
+            self.shared.abandon_displaced(state);
             state.segments.iter_mut().for_each(|segment| segment.checked_ms = record.unix_ms);
         }
         if state.segments.last().is_none_or(|last| last.is_due_to_roll(record.unix_ms)) {
@@ -243,7 +194,7 @@ impl Shared {
     }
 
     /// The records that queued up behind a long, vain wait do not each wait again.
-    fn start_unless_stalled(self: &Arc<Self>, state: &mut State, unix_ms: u64) -> Result<Segment> {
+    fn start_unless_stalled(&self, state: &mut State, unix_ms: u64) -> Result<Segment> {
         if let Some((_, error)) = state.stall.as_ref().filter(|(end, _)| end.elapsed() < STALL) {
             return Err(error.clone());
         }
@@ -253,13 +204,15 @@ impl Shared {
         })
     }
 
-    fn start_segment(self: &Arc<Self>, state: &mut State, unix_ms: u64) -> Result<Segment> {
-        let dir = &self.notary.dir;
-        self.start_threads(state).context(|| "cannot start the ledger's threads")?;
+    fn start_segment(&self, state: &mut State, unix_ms: u64) -> Result<Segment> {
+        let dir = &self.shared.notary.dir;
+        self.shared.start_threads(state).context(|| "cannot start the ledger's threads")?;
         let segment = Segment::create(dir, unix_ms, state.seq + 1)
             .context(|| format!("cannot make a receipts file in {}", dir.display()))?;
         let first_hash = hex(&self.header(&mut Vec::new(), &segment));
-        if let Err(error) = self.notary.announce(&segment.entry(FileState::Open), &first_hash) {
+        if let Err(error) =
+            self.shared.notary.announce(&segment.entry(FileState::Open), &first_hash)
+        {
             let name = segment.name.clone();
             drop(segment);
             // The index may have been replaced before the failure.
@@ -280,6 +233,20 @@ impl Shared {
     }
 }
 
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// The file that holds the decision for this outcome.
+fn owed_by(state: &State, record: &Record) -> Option<usize> {
+    let Body::Outcome(outcome) = record.body else { return None };
+    let position =
+        state.segments.iter().rposition(|segment| segment.first_seq <= outcome.decision)?;
+    (state.segments[position].open_calls > 0).then_some(position)
+}
+
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
@@ -296,7 +263,7 @@ mod tests {
         ledger.wait_durable(ledger.append(&record).unwrap().seq()).unwrap();
         // This takes writes and refuses syncs.
         let sink = std::fs::File::options().write(true).open("/dev/null").unwrap();
-        lock(&ledger.0.state).segments[0].file = Arc::new(sink);
+        lock(&ledger.shared.state).segments[0].file = Arc::new(sink);
         let lost = ledger.append(&record).unwrap().seq();
         assert!(ledger.wait_durable(lost).is_err());
         ledger.wait_durable(ledger.append(&record).unwrap().seq()).unwrap();

@@ -1,100 +1,18 @@
-//! Work on files that no process writes any more: taking in the Go tool's, sealing those left by
-//! a crash, and deleting old ones.
+//! Deletes receipts files that are older than `maxReceiptAgeDays`.
 
-use std::fs::File;
 use std::io;
-use std::path::Path;
 
-use super::audit::{audit, hash_from};
+use super::audit::audit;
 use super::cursor::{self, Exporter};
-use super::encode::DECISION_START;
+use super::folder;
 use super::index::{FileEntry, FileState, Index};
-use super::lines::Lines;
 use super::notary::Notary;
-use super::{folder, go};
 use crate::base::clock::{self, DAY_MS};
-use crate::base::{Context, Result, files, warn};
+use crate::base::{Result, files, warn};
 use crate::config::Settings;
-use crate::json;
 
 /// Files deleted under one update of the index.
 const DELETION_BATCH: usize = 32;
-
-/// Names the Go tool's files in a new index. From then on any change to them shows, even to
-/// members that their own hashes leave out, and so does a file that is added.
-pub fn take_in_unsigned(dir: &Path, index: &mut Index) -> Result<()> {
-    for file in folder::list(dir)? {
-        let path = dir.join(&file.name);
-        if folder::has_header(&path) {
-            continue;
-        }
-        let mut entry = FileEntry::unsigned(&file.name);
-        let sealed = seal(&path, &mut entry, &mut |line| {
-            let receipt = go::Receipt::parse(line)?;
-            if index.genesis.is_empty() {
-                receipt.hash.clone_into(&mut index.genesis);
-            }
-            Some((receipt.timestamp, true))
-        });
-        sealed.cannot("read", &path)?;
-        index.calls += entry.calls;
-        index.files.push(entry);
-    }
-    Ok(())
-}
-
-/// Signs what crashed writers have left, so that it cannot be changed unseen from now on.
-pub fn seal_crashed(notary: &Notary) -> Result<()> {
-    #[derive(serde::Deserialize)]
-    struct Timed {
-        time: u64,
-    }
-    // `update` checks the signature, and an entry is sealed only if it is the same there.
-    let index = Index::read_text(&notary.dir)?.and_then(|text| Index::parse(&text));
-    let mut sealed = Vec::new();
-    for open in index.unwrap_or_default().files {
-        let path = notary.dir.join(&open.name);
-        let is_open = open.state == FileState::Open && folder::start_time(&open.name).is_some();
-        if !is_open || !path.is_file() || folder::is_held(&path) {
-            continue;
-        }
-        let mut entry = FileEntry { state: FileState::Crashed, ..open.clone() };
-        let read = seal(&path, &mut entry, &mut |line| {
-            let Timed { time } = json::decode(line).ok()?;
-            Some((time, line.starts_with(DECISION_START)))
-        });
-        // A file that cannot be read is for `verify` to report.
-        sealed.extend(read.ok().map(|()| (open, entry)));
-    }
-    if sealed.is_empty() {
-        return Ok(());
-    }
-    notary.update(&mut |index| {
-        for (open, entry) in sealed.drain(..) {
-            if index.entry(&open.name) == Some(&open) {
-                index.calls += entry.calls - open.calls;
-                index.put(entry);
-            }
-        }
-    })
-}
-
-/// Gives a line's time, and whether it is a call.
-type ReadLine<'a> = &'a mut dyn FnMut(&[u8]) -> Option<(u64, bool)>;
-
-/// Brings the entry up to the end of the file.
-fn seal(path: &Path, entry: &mut FileEntry, read: ReadLine) -> io::Result<()> {
-    // Windows syncs only what is open for writing.
-    File::options().read(true).write(cfg!(windows)).open(path)?.sync_data()?;
-    let mut lines = Lines::open(path, entry.bytes..u64::MAX)?;
-    while let Some((_, line)) = lines.next()? {
-        let (time, is_call) = read(line).unwrap_or_default();
-        entry.time = entry.time.max(time);
-        entry.calls = entry.calls.saturating_add(is_call.into());
-    }
-    entry.rest = Some(hash_from(path, entry.bytes)?);
-    Ok(())
-}
 
 pub struct Retention {
     max_age_days: u64,

@@ -1,0 +1,45 @@
+//! Signs the files that crashed writers have left open.
+
+use super::encode::DECISION_START;
+use super::folder;
+use super::index::{FileEntry, FileState, Index};
+use super::notary::Notary;
+use super::seal::seal;
+use crate::base::Result;
+use crate::json;
+
+/// Signs what crashed writers have left, so that it cannot be changed unseen from now on.
+pub fn seal_crashed(notary: &Notary) -> Result<()> {
+    #[derive(serde::Deserialize)]
+    struct Timed {
+        time: u64,
+    }
+    // `update` checks the signature, and an entry is sealed only if it is the same there.
+    let index = Index::read_text(&notary.dir)?.and_then(|text| Index::parse(&text));
+    let mut sealed = Vec::new();
+    for open in index.unwrap_or_default().files {
+        let path = notary.dir.join(&open.name);
+        let is_open = open.state == FileState::Open && folder::start_time(&open.name).is_some();
+        if !is_open || !path.is_file() || folder::is_held(&path) {
+            continue;
+        }
+        let mut entry = FileEntry { state: FileState::Crashed, ..open.clone() };
+        let read = seal(&path, &mut entry, &mut |line| {
+            let Timed { time } = json::decode(line).ok()?;
+            Some((time, line.starts_with(DECISION_START)))
+        });
+        // A file that cannot be read is for `verify` to report.
+        sealed.extend(read.ok().map(|()| (open, entry)));
+    }
+    if sealed.is_empty() {
+        return Ok(());
+    }
+    notary.update(&mut |index| {
+        for (open, entry) in sealed.drain(..) {
+            if index.entry(&open.name) == Some(&open) {
+                index.calls += entry.calls - open.calls;
+                index.put(entry);
+            }
+        }
+    })
+}

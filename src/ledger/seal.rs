@@ -1,0 +1,51 @@
+//! Builds the index entry of a file that its own writer did not sign to the end.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use super::audit::hash_from;
+use super::index::{FileEntry, Index};
+use super::lines::Lines;
+use super::{folder, go};
+use crate::base::{Context, Result};
+
+/// Names the Go tool's files in a new index. From then on any change to them shows, even to
+/// members that their own hashes leave out, and so does a file that is added.
+pub fn take_in_unsigned(dir: &Path, index: &mut Index) -> Result<()> {
+    for file in folder::list(dir)? {
+        let path = dir.join(&file.name);
+        if folder::has_header(&path) {
+            continue;
+        }
+        let mut entry = FileEntry::unsigned(&file.name);
+        let sealed = seal(&path, &mut entry, &mut |line| {
+            let receipt = go::Receipt::parse(line)?;
+            if index.genesis.is_empty() {
+                receipt.hash.clone_into(&mut index.genesis);
+            }
+            Some((receipt.timestamp, true))
+        });
+        sealed.cannot("read", &path)?;
+        index.calls += entry.calls;
+        index.files.push(entry);
+    }
+    Ok(())
+}
+
+/// Gives a line's time, and whether it is a call.
+type ReadLine<'a> = &'a mut dyn FnMut(&[u8]) -> Option<(u64, bool)>;
+
+/// Brings the entry up to the end of the file.
+pub fn seal(path: &Path, entry: &mut FileEntry, read: ReadLine) -> io::Result<()> {
+    // Windows syncs only what is open for writing.
+    File::options().read(true).write(cfg!(windows)).open(path)?.sync_data()?;
+    let mut lines = Lines::open(path, entry.bytes..u64::MAX)?;
+    while let Some((_, line)) = lines.next()? {
+        let (time, is_call) = read(line).unwrap_or_default();
+        entry.time = entry.time.max(time);
+        entry.calls = entry.calls.saturating_add(is_call.into());
+    }
+    entry.rest = Some(hash_from(path, entry.bytes)?);
+    Ok(())
+}
