@@ -165,7 +165,9 @@ fn held_settings_are_told_from_held_credentials() {
 #[test]
 fn the_newest_tokens_are_remembered_by_scanners_that_exist_already() {
     let scanner = Scanner::default();
-    (0..65).for_each(|n| remember(&format!("issued-{n}-later")));
+    for n in 0..65 {
+        remember(&format!("issued-{n}-later"));
+    }
     assert_eq!(
         scanner.redact("issued-0-later issued-1-later"),
         format!("issued-0-later {REDACTED}")
@@ -179,7 +181,9 @@ fn the_newest_tokens_are_remembered_by_scanners_that_exist_already() {
 fn this_project_holds_no_secret() {
     fn scan(path: &Path) {
         if let Ok(entries) = path.read_dir() {
-            entries.for_each(|entry| scan(&entry.unwrap().path()));
+            for entry in entries {
+                scan(&entry.unwrap().path());
+            }
         } else if let Ok(text) = std::fs::read_to_string(path) {
             assert_eq!(Scanner::default().kinds_in_json(&quote(&text)), [""; 0], "{path:?}");
         }

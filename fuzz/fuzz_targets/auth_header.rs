@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use mcp_guardian::auth::{Challenge, Expected, Fields, Tokens};
+use mcp_guardian::auth::{Challenge, ExpectedRedirect, Fields, Tokens};
 use mcp_guardian::base::encoding::{percent_decode, percent_encode};
 use mcp_guardian::base::text::is_hidden;
 use mcp_guardian::telemetry::retry_after;
@@ -36,7 +36,7 @@ fn wait(text: &str) {
 
 /// No code is taken without the state and the issuer, and any code is taken with them.
 fn redirect(text: &str) {
-    let expected = Expected { state: "S1".into(), issuer: "I2".into(), issuer_names_itself: true };
+    let expected = ExpectedRedirect { state: "S1".into(), issuer: "I2".into(), requires_iss: true };
     match expected.code_in(text) {
         Some(Ok(code)) => {
             let plain = percent_decode(text);

@@ -5,17 +5,17 @@
 use libfuzzer_sys::fuzz_target;
 use mcp_guardian::base::text::is_hidden;
 use mcp_guardian::json::{Document, Json, write_canonical};
-use mcp_guardian::schema::{Schema, Verdict};
+use mcp_guardian::schema::{Schema, Validation};
 
 fn is_valid(schema: &str, instance: Json<'_>) -> Option<bool> {
     match Schema::compile(Document::parse(schema).ok()?.root()).ok()?.validate(instance) {
-        Verdict::Valid => Some(true),
-        Verdict::Invalid(violations) => {
+        Validation::Valid => Some(true),
+        Validation::Invalid(violations) => {
             assert!(!violations.is_empty());
             assert!(violations.iter().all(|one| !one.to_string().contains(is_hidden)));
             Some(false)
         }
-        Verdict::CannotEvaluate(_) | Verdict::TooCostly => None,
+        Validation::CannotEvaluate(_) | Validation::TooCostly => None,
     }
 }
 

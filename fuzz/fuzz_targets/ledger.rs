@@ -12,7 +12,7 @@ use mcp_guardian::base::clock::rfc3339;
 use mcp_guardian::config::{Home, Selection, ServerState, Settings};
 use mcp_guardian::json::Document;
 use mcp_guardian::ledger::*;
-use mcp_guardian::report::{Reading, explain, export, parse_since, summary};
+use mcp_guardian::report::{ReportReader, explain, export, parse_since, summary};
 use mcp_guardian::state::{
     authority::Authority, constraints::Constraint, intent::Intent, pins::Pins,
 };
@@ -69,12 +69,12 @@ fn read(bytes: &[u8]) {
     assert_eq!(hashes(snapshot.newest(&filter, 2)), all[all.len().saturating_sub(2)..]);
     let verdict = Verifier::new(&SETTINGS.home, None).verify(&states[0], &mut |_| {}).unwrap();
     assert!(verdict.head.is_none());
-    let mut reading = Reading::new(states, filter).unwrap();
-    let text = explain::Explanation::read(&mut reading, 2).text();
-    assert!(!(text + &summary::Summary::read(&mut reading).text()).contains('\x1b'));
+    let mut reader = ReportReader::new(states, filter).unwrap();
+    let text = explain::Explanation::read(&mut reader, 2).text();
+    assert!(!(text + &summary::Summary::read(&mut reader).text()).contains('\x1b'));
     for (name, format) in export::Format::NAMES {
         let mut out = Vec::new();
-        export::write(&mut reading, &SETTINGS.home, format, &mut out).unwrap();
+        export::write(&mut reader, &SETTINGS.home, format, &mut out).unwrap();
         let values = serde_json::Deserializer::from_slice(&out);
         let mut values = values.into_iter::<&serde_json::value::RawValue>();
         assert!(!out.contains(&0x1b) && (name == "csv" || values.all(|value| value.is_ok())));

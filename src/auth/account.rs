@@ -1,4 +1,4 @@
-//! Our standing with one remote server: its profile, and the login that is stored for it.
+//! The stored login for one remote server: starting, refreshing and ending it.
 
 use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
@@ -13,17 +13,17 @@ use crate::base::{Error, Result, lock, warn};
 use crate::config::{Remote, Settings};
 use crate::http::client::Client;
 
-/// Shared by the refreshes that are under way.
+/// Every refresh in progress holds a read lock on this.
 static REFRESHES: RwLock<()> = RwLock::new(());
-const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// To be called before the process exits. An issuer that has spent a refresh token sends the
-/// next one only once, so to leave before it is saved would end the login.
+/// Waits for refreshes in progress, and blocks new ones. Call it before the process exits: an
+/// issuer sends a rotated refresh token only once, so exiting before it is saved ends the login.
 pub fn finish_refreshes() {
     let started = Instant::now();
-    while started.elapsed() < EXIT_PATIENCE {
-        if let Ok(no_more) = REFRESHES.try_write() {
-            return std::mem::forget(no_more);
+    while started.elapsed() < EXIT_TIMEOUT {
+        if let Ok(exclusive) = REFRESHES.try_write() {
+            return std::mem::forget(exclusive);
         }
         std::thread::sleep(Duration::from_millis(2));
     }
@@ -31,8 +31,8 @@ pub fn finish_refreshes() {
 
 pub struct Account {
     pub(super) client: OAuthClient,
-    /// The stored tokens, and their successors that the disk would not take. The stored
-    /// refresh token may be spent, so these must not be lost.
+    /// The tokens on disk, and the refreshed ones that could not be saved. The refresh token on
+    /// disk may no longer be valid, so the new ones must not be lost.
     unsaved: Mutex<Option<(Tokens, Tokens)>>,
 }
 
@@ -49,13 +49,15 @@ impl Account {
         login::begin_device_login(&self.client)
     }
 
-    /// The stored tokens, if they are this server's.
+    /// Returns the stored tokens, if they belong to this server.
     pub(super) fn tokens(&self) -> Result<Option<Tokens>> {
-        let unreadable =
-            |cause| Error::new(format!("{cause}; if that lasts, {}", self.client.how_to("login")));
+        let unreadable = |cause| {
+            Error::new(format!("{cause}; if that lasts, {}", self.client.command_advice("login")))
+        };
         let stored = self.client.store.tokens().map_err(unreadable)?;
-        let has_work = |tokens: &Tokens| tokens.server.is_empty() || lock(&self.unsaved).is_some();
-        if stored.as_ref().is_some_and(has_work) {
+        let needs_saving =
+            |tokens: &Tokens| tokens.server.is_empty() || lock(&self.unsaved).is_some();
+        if stored.as_ref().is_some_and(needs_saving) {
             let _lock = self.client.store.lock()?;
             return self.tokens_under_lock();
         }
@@ -67,7 +69,8 @@ impl Account {
         let unsaved = lock(&self.unsaved).take().filter(|(old, _)| *old == stored);
         let tokens = match unsaved {
             Some((_, new)) => new,
-            // The Go tool names no server, so its tokens belong to the first that they are used for.
+            // The Go tool's file names no server, so bind its tokens to the first server that uses
+            // them.
             None if stored.server.is_empty() => {
                 Tokens { server: self.client.server.clone(), ..stored.clone() }
             }
@@ -78,18 +81,19 @@ impl Account {
     }
 
     fn replace(&self, stored: Tokens, new: &Tokens) -> Result<()> {
-        self.client
-            .store
-            .save_tokens(new)
-            .inspect_err(|_| *lock(&self.unsaved) = Some((stored, new.clone())))
+        let saved = self.client.store.save_tokens(new);
+        if saved.is_err() {
+            *lock(&self.unsaved) = Some((stored, new.clone()));
+        }
+        saved
     }
 
-    /// The successors of `old`. Another process may have got them while we waited for the lock.
+    /// Refreshes `old`, unless another process did so while we waited for the lock.
     pub(super) fn renew(&self, old: &Tokens) -> Result<Tokens> {
         let _lock = self.client.store.lock()?;
         let current = self
             .tokens_under_lock()?
-            .ok_or_else(|| self.client.needs_login(self.client.why_no_login()))?;
+            .ok_or_else(|| self.client.needs_login(self.client.missing_login_reason()))?;
         if current != *old && !current.is_due(unix_ms()) {
             return Ok(current);
         }
@@ -98,7 +102,7 @@ impl Account {
                 .client
                 .needs_login("the server rejected the token, which cannot be refreshed"));
         }
-        let _under_way = REFRESHES.read();
+        let _in_progress = REFRESHES.read();
         let new = grant::refresh(&self.client, &current)?;
         let stored = lock(&self.unsaved).take().map_or(current, |(stored, _)| stored);
         if let Err(cause) = self.replace(stored, &new) {
@@ -109,9 +113,10 @@ impl Account {
         Ok(new)
     }
 
-    /// Leaves word of a refusal for the next `login`, and returns the error that asks for one.
-    pub(super) fn note(&self, mut challenge: Challenge, cause: String) -> Error {
-        let noted = self.client.store.challenge(&self.client.server);
+    /// Stores the server's challenge for the next `login`, and returns the error that asks the user
+    /// to log in.
+    pub(super) fn store_challenge(&self, mut challenge: Challenge, cause: String) -> Error {
+        let stored_challenge = self.client.store.challenge(&self.client.server);
         if challenge.wants_more_scope() {
             let login =
                 self.client.registration().ok().filter(|_| matches!(self.tokens(), Ok(Some(_))));
@@ -122,8 +127,8 @@ impl Account {
                      server must grant it to this account"
                 ));
             }
-            challenge.scope = scope_union(&[&asked, &noted.scope, &challenge.scope]);
-        } else if noted.wants_more_scope() {
+            challenge.scope = scope_union(&[&asked, &stored_challenge.scope, &challenge.scope]);
+        } else if stored_challenge.wants_more_scope() {
             return self.client.needs_login(cause);
         } else {
             challenge.error = "invalid_token".into();
@@ -133,21 +138,21 @@ impl Account {
         if self.client.scanner.redact(&challenge.resource_metadata) != challenge.resource_metadata {
             challenge.resource_metadata.clear();
         }
-        if challenge != noted {
+        if challenge != stored_challenge {
             self.client.store.save_challenge(&self.client.server, &challenge).unwrap_or_else(warn);
         }
         self.client.needs_login(cause)
     }
 
-    /// Deletes the login, and then asks the issuer to revoke it. `None` if there was no login,
-    /// else whether the issuer did.
+    /// Deletes the login, and then asks the issuer to revoke it. Returns `None` if there was no
+    /// login, and otherwise whether the issuer revoked it.
     pub fn log_out(&self) -> Result<Option<Result<bool>>> {
         if !self.client.store.dir.is_dir() {
             return Ok(None);
         }
         let lock = self.client.store.lock()?;
         let held = (self.client.registration(), self.client.store.tokens());
-        let had_tokens = self.client.store.forget_all()?;
+        let had_tokens = self.client.store.delete_all()?;
         drop(lock);
         Ok(had_tokens.then(|| match held {
             (Ok(registration), Ok(Some(tokens))) => {

@@ -1,20 +1,21 @@
 //! The redirect with which the browser comes back (RFC 6749 section 4.1.2, RFC 9207).
 
-use super::excerpt::quoted;
+use super::excerpt::excerpt;
 use super::fields::Fields;
 use crate::base::crypto::same_secret;
 use crate::base::{Error, Result};
 
-pub struct Expected {
+pub struct ExpectedRedirect {
     pub state: String,
-    /// Empty if the profile names the endpoints, so that no server had a say in them.
+    /// The issuer that `iss` must name. It is empty if the profile names the endpoints, because
+    /// then none was discovered.
     pub issuer: String,
-    pub issuer_names_itself: bool,
+    pub requires_iss: bool,
 }
 
-impl Expected {
-    /// The authorization code in a redirect, which may be a whole URL or only its query.
-    /// `None` if the text is no redirect at all.
+impl ExpectedRedirect {
+    /// Extracts and checks the authorization code of a redirect, which may be a whole URL or only
+    /// its query. Returns `None` if the text is not a redirect.
     pub fn code_in(&self, redirect: &str) -> Option<Result<String>> {
         let redirect = redirect.trim().trim_matches(['"', '\'', '<', '>']);
         let redirect = redirect.split('#').next()?;
@@ -34,17 +35,20 @@ impl Expected {
                 "the redirect's `state` is not this login's; close older login tabs and try again",
             ));
         }
-        let is_checked = self.issuer_names_itself || fields.get("iss").is_some();
+        let is_checked = self.requires_iss || fields.get("iss").is_some();
         if is_checked && !self.issuer.is_empty() && fields.text("iss") != self.issuer {
             return Err(Error::new(format!(
                 "the redirect's `iss` does not name the issuer {}, so it cannot be trusted",
-                quoted(&self.issuer, &[])
+                excerpt(&self.issuer, &[])
             )));
         }
         let code = fields.text("code");
         if code.is_empty() || fields.get("error").is_some() {
-            let said = format!("{} {}", fields.text("error"), fields.text("error_description"));
-            return Err(Error::new(format!("the provider refused: {}", quoted(&said, &[&code]))));
+            let details = format!("{} {}", fields.text("error"), fields.text("error_description"));
+            return Err(Error::new(format!(
+                "the provider refused: {}",
+                excerpt(&details, &[&code])
+            )));
         }
         Ok(code)
     }

@@ -1,6 +1,6 @@
 //! The Bearer challenge of a `WWW-Authenticate` header (RFC 9110 section 11, RFC 6750).
 
-use super::excerpt::remark;
+use super::excerpt::excerpt_suffix;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Challenge {
@@ -12,7 +12,8 @@ pub struct Challenge {
 }
 
 impl Challenge {
-    /// Passes over other schemes and over what is malformed. Of two values, the first counts.
+    /// Parses the header, skipping other schemes and malformed parts. If a parameter is repeated,
+    /// the first value counts.
     pub fn parse(header: &str) -> Self {
         let mut challenge = Self::default();
         let mut is_bearer = false;
@@ -47,13 +48,14 @@ impl Challenge {
         self.error == "insufficient_scope"
     }
 
-    /// What to show after the status: nothing, or a colon and the server's words less `token`.
-    pub(super) fn grounds(&self, token: &str) -> String {
+    /// Returns the server's explanation for an error message, after a colon and with `token`
+    /// redacted. It is empty if the server gave none.
+    pub(super) fn explanation(&self, token: &str) -> String {
         let mut words = format!("{} {}", self.error, self.description);
         if self.wants_more_scope() && !self.scope.is_empty() {
             words = format!("it wants the scope `{}`, {words}", self.scope);
         }
-        remark(&words, &[token])
+        excerpt_suffix(&words, &[token])
     }
 }
 
@@ -78,10 +80,10 @@ fn take_value(text: &str) -> (String, &str) {
     (value, characters.as_str())
 }
 
-/// Real scope lists have some dozens of words. A server cannot make ours grow without end.
+/// Limits how far a server can make our scope list grow. Real lists have some dozens of words.
 const MAX_SCOPES: usize = 256;
 
-/// The words of the lists, each once and in order, less those that RFC 6749 does not allow.
+/// Joins scope lists in order, without duplicates and without words that RFC 6749 does not allow.
 pub fn scope_union(lists: &[&str]) -> String {
     let is_valid =
         |word: &&str| word.bytes().all(|b| b.is_ascii_graphic() && !b"\"\\".contains(&b));

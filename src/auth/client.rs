@@ -1,21 +1,22 @@
-//! The OAuth client for one remote server: its settings, its files and its way to the network.
+//! The OAuth client for one remote server: its settings, its token store and its HTTP client.
 
 use super::challenge::scope_union;
-use super::discovery::Published;
+use super::discovery::Metadata;
+use super::http::{OAuthHttp, canonical, origin_of};
 use super::registration::Registration;
 use super::store::Store;
-use super::web::{Web, canonical, origin_of};
 use crate::base::{Error, Result, crypto, variable};
 use crate::config::{Auth, OAuth2, Remote, Settings};
 use crate::http::client::{Client, Url};
 use crate::secrets::{REDACTED, Scanner};
 
 pub struct OAuthClient {
-    pub web: Web,
+    pub http: OAuthHttp,
     pub store: Store,
     /// All empty if the profile has no `auth.oauth2`.
     pub oauth: OAuth2,
-    /// Stands for the server's URL in files, since a path may hold a secret.
+    /// Identifies the server in files: its origin and a hash of its URL, whose path may hold a
+    /// secret.
     pub server: String,
     login_command: String,
     pub scanner: Scanner,
@@ -27,7 +28,7 @@ impl OAuthClient {
         let digest = crypto::short_hash(canonical(&url).trim_end_matches('/').as_bytes(), 16);
         Ok(Self {
             server: format!("{}#{digest}", url.origin()),
-            web: Web { client, server: url, headers: remote.headers.clone() },
+            http: OAuthHttp { client, server: url, headers: remote.headers.clone() },
             store: Store { dir: settings.state_dir.clone() },
             oauth: match &remote.auth {
                 Auth::OAuth2(oauth) => (**oauth).clone(),
@@ -38,8 +39,8 @@ impl OAuthClient {
         })
     }
 
-    /// How to run `login` or `logout` so that it finds this server's files.
-    pub fn how_to(&self, verb: &str) -> String {
+    /// Returns advice on how to run `login` or `logout` so that it finds this server's files.
+    pub fn command_advice(&self, verb: &str) -> String {
         // The agent reads our errors, and the server's URL may hold a key.
         let command =
             self.scanner.redact(&self.login_command).replacen(" login ", &format!(" {verb} "), 1);
@@ -55,17 +56,21 @@ impl OAuthClient {
     }
 
     pub fn needs_login(&self, cause: impl std::fmt::Display) -> Error {
-        Error::new(format!("{cause}; login is needed: {}, then try again", self.how_to("login")))
+        Error::new(format!(
+            "{cause}; login is needed: {}, then try again",
+            self.command_advice("login")
+        ))
     }
 
-    pub fn why_no_login(&self) -> &'static str {
+    pub fn missing_login_reason(&self) -> &'static str {
         match self.store.tokens() {
             Ok(Some(_)) => "the stored login is for another URL, and is not sent to this one",
             _ => "no login is stored for this server",
         }
     }
 
-    /// The stored registration, as far as it agrees with the profile, which wins.
+    /// Returns the stored registration, with the profile's client id and token URL taking
+    /// precedence.
     pub fn registration(&self) -> Result<Registration> {
         let mut registration = self.store.registration()?;
         if let Some(id) = self.oauth.client_id.clone().filter(|id| *id != registration.client_id) {
@@ -81,8 +86,9 @@ impl OAuthClient {
         Ok(registration)
     }
 
-    /// The profile's scopes, else those that the server demands, else those that it offers.
-    pub fn basic_scope(&self, published: &Published) -> String {
+    /// Returns the profile's scopes, or else those that the server demands, or else those that it
+    /// offers.
+    pub fn default_scope(&self, published: &Metadata) -> String {
         let choices = [
             self.oauth.scopes.join(" "),
             published.challenge.scope.clone(),

@@ -1,11 +1,11 @@
-//! A token from a program of the user's.
+//! Obtains a token by running the user's `auth.tokenCommand`.
 
 use std::io::Read;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use super::excerpt::remark;
+use super::excerpt::excerpt_suffix;
 use super::store::Tokens;
 use crate::base::clock::unix_ms;
 use crate::base::text::BOM;
@@ -16,7 +16,8 @@ use crate::sys::process::{self, Family};
 const TIMEOUT: Duration = Duration::from_secs(30);
 const CACHE_MS: u64 = 5 * 60 * 1000;
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
-/// A daemon that the program has started may keep its pipes open for ever.
+/// How long to wait for more output after the program exits. A daemon that it started may keep its
+/// pipes open for ever.
 const WAIT_AFTER_EXIT: Duration = Duration::from_millis(500);
 
 pub fn run(command: &TokenCommand) -> Result<Tokens> {
@@ -36,7 +37,7 @@ pub fn run(command: &TokenCommand) -> Result<Tokens> {
     let output = text_of(stdout);
     let output = output.trim_start_matches(BOM).trim();
     let token = output.strip_prefix("Bearer ").unwrap_or(output);
-    let fault = match status {
+    let problem = match status {
         None => format!("did not end within {} s", TIMEOUT.as_secs()),
         Some(status) if !status.success() => format!("failed ({status})"),
         Some(_) => {
@@ -48,13 +49,14 @@ pub fn run(command: &TokenCommand) -> Result<Tokens> {
             }
         }
     };
-    // Among other output, any long word may be the token.
+    // If the program printed more than the token, any long word may be the token, so redact them
+    // all.
     let long_words = token.split([' ', '\t', '\r', '\n', '"']).filter(|word| word.len() >= 8);
-    let said = remark(&text_of(stderr), &long_words.chain([token]).collect::<Vec<_>>());
-    Err(Error::new(format!("{name} {fault}{said}; try it in a terminal")))
+    let details = excerpt_suffix(&text_of(stderr), &long_words.chain([token]).collect::<Vec<_>>());
+    Err(Error::new(format!("{name} {problem}{details}; try it in a terminal")))
 }
 
-/// `None` if the program had to be ended.
+/// Waits for the program to exit. After the timeout, kills it and returns `None`.
 fn wait(child: &mut Child, family: &Family) -> Option<ExitStatus> {
     let started = Instant::now();
     while started.elapsed() < TIMEOUT {
@@ -68,7 +70,8 @@ fn wait(child: &mut Child, family: &Family) -> Option<ExitStatus> {
     None
 }
 
-/// Passes on what arrives, to a little past the limit. The rest is read and dropped.
+/// Reads the pipe on a thread and sends on its output, up to just past the limit. The rest is read
+/// and dropped.
 fn collect(mut pipe: Box<dyn Read + Send>) -> Receiver<Vec<u8>> {
     let (sender, pieces) = channel();
     let _ = spawn("token command", move || {

@@ -15,7 +15,8 @@ use crate::http::client::Client;
 
 /// How soon a relay notices a `login` or `logout`.
 const REREAD_MS: u64 = 1000;
-/// The pause after an early renewal has failed, while the old token still serves.
+/// How long to wait before retrying an early renewal that failed while the old token is still
+/// valid.
 const RETRY_MS: u64 = 5000;
 
 pub struct Credentials {
@@ -38,12 +39,13 @@ enum Source {
 #[derive(Default)]
 struct Cache {
     tokens: Option<Tokens>,
-    /// It has a start, for a clock that is set back.
-    good_ms: Range<u64>,
+    /// When this cache entry may be used. The range has a start, so that setting the clock back
+    /// invalidates it.
+    valid_ms: Range<u64>,
 }
 
 impl Credentials {
-    /// Reads no file and sends nothing.
+    /// Chooses the source of tokens. It reads no file and sends nothing.
     pub fn new(settings: &Settings, remote: &Remote, client: Client) -> Result<Self> {
         let source = match &remote.auth {
             Auth::Unconfigured => Source::Login { is_required: false },
@@ -57,82 +59,89 @@ impl Credentials {
         Ok(Self { account, source, cache: Mutex::default(), renewal: Mutex::default() })
     }
 
-    /// The header's value, which replaces a static one. A token is renewed before it expires.
+    /// Returns the `Authorization` value, which replaces a static one. A token is renewed before it
+    /// expires.
     pub fn authorization(&self) -> Result<Option<String>> {
         let now_ms = unix_ms();
         let cache = lock(&self.cache);
-        // While one thread renews a token that still serves, the others do not wait.
-        let serves =
+        // While one thread renews a token that is still valid, the others use it without waiting.
+        let is_usable =
             |tokens: &Tokens| !tokens.has_expired(now_ms) && self.renewal.try_lock().is_err();
-        if cache.good_ms.contains(&now_ms) || cache.tokens.as_ref().is_some_and(serves) {
+        if cache.valid_ms.contains(&now_ms) || cache.tokens.as_ref().is_some_and(is_usable) {
             return Ok(cache.tokens.as_ref().map(Tokens::header));
         }
         drop(cache);
         self.update(None)
     }
 
-    /// To be called after status 401, or 403 with a challenge. `Ok` means that there is a token
-    /// to try once. An issuer may have renewed the old one without changing it.
+    /// Handles status 401, or 403 with a challenge. `Ok` means that the request should be retried
+    /// once. The token may be the same, because an issuer can renew one without changing it.
     pub fn rejected(&self, sent: Option<&str>, status: u16, www_authenticate: &str) -> Result<()> {
         let refusal = || self.refusal(status, www_authenticate);
         let challenge = Challenge::parse(www_authenticate);
-        let is_spent =
+        let is_token_invalid =
             status == 401 && !challenge.wants_more_scope() || challenge.error == "invalid_token";
-        match self.update(sent.filter(|_| is_spent)) {
-            Ok(Some(header)) if is_spent || Some(header.as_str()) != sent => Ok(()),
+        match self.update(sent.filter(|_| is_token_invalid)) {
+            Ok(Some(header)) if is_token_invalid || Some(header.as_str()) != sent => Ok(()),
             Ok(_) => Err(refusal()),
             Err(cause) => {
-                // A login may follow, and needs to know what the server demanded.
+                // Store the challenge all the same, because the next login needs it.
                 refusal();
                 Err(cause)
             }
         }
     }
 
-    /// The error for a 401 or 403 that no further token is tried on.
+    /// Builds the error for a 401 or 403 that will not be retried, and stores the challenge for the
+    /// next login.
     pub fn refusal(&self, status: u16, www_authenticate: &str) -> Error {
         let mut challenge = Challenge::parse(www_authenticate);
         challenge.description = self.account.client.scanner.redact(&challenge.description).into();
         let token = lock(&self.cache).tokens.as_ref().map(|tokens| tokens.access.clone());
-        let web = &self.account.client.web;
-        let grounds = challenge.grounds(token.as_deref().unwrap_or_default());
-        let cause = format!("{} refused the request (HTTP {status}{grounds})", web.server.origin());
-        let has_static = web.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+        let http = &self.account.client.http;
+        let explanation = challenge.explanation(token.as_deref().unwrap_or_default());
+        let cause =
+            format!("{} refused the request (HTTP {status}{explanation})", http.server.origin());
+        let has_static = http.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
         let remedy = match (&self.source, token) {
             (Source::Command(_), _) => "check the token that `auth.tokenCommand` prints",
             (Source::ClientCredentials, _) => "check the client's rights, and `auth.oauth2.scopes`",
             (_, None) if has_static => "check the Authorization header in `upstream.headers`",
-            (_, Some(_)) => return self.account.note(challenge, cause),
+            (_, Some(_)) => return self.account.store_challenge(challenge, cause),
             (_, None) => {
-                let cause = format!("{cause}: {}", self.account.client.why_no_login());
-                return self.account.note(challenge, cause);
+                let cause = format!("{cause}: {}", self.account.client.missing_login_reason());
+                return self.account.store_challenge(challenge, cause);
             }
         };
         Error::new(format!("{cause}; {remedy}"))
     }
 
-    /// Brings the cache up to date. The header `spent` is known to serve no longer.
-    fn update(&self, spent: Option<&str>) -> Result<Option<String>> {
+    /// Brings the cache up to date. `rejected_header` is a value that the server no longer accepts.
+    fn update(&self, rejected_header: Option<&str>) -> Result<Option<String>> {
         let arrived = Instant::now();
         let mut failure = lock(&self.renewal);
-        // Threads that queued behind a failing renewal share its failure, and its wait.
+        // Threads that waited for a renewal which failed return its error, and do not each try
+        // again.
         if let Some((_, error)) = failure.as_ref().filter(|(when, _)| *when > arrived) {
             return Err(error.clone());
         }
-        let cache = self
-            .look_up(spent)
-            .inspect_err(|error| *failure = Some((Instant::now(), error.clone())))?;
+        let cache = self.look_up(rejected_header);
+        if let Err(error) = &cache {
+            *failure = Some((Instant::now(), error.clone()));
+        }
+        let cache = cache?;
         let header = cache.tokens.as_ref().map(Tokens::header);
         *lock(&self.cache) = cache;
         Ok(header)
     }
 
-    fn look_up(&self, spent: Option<&str>) -> Result<Cache> {
+    fn look_up(&self, rejected_header: Option<&str>) -> Result<Cache> {
         let held = match self.source {
             Source::Login { .. } => self.account.tokens()?,
             _ => lock(&self.cache).tokens.clone(),
         };
-        let usable = held.clone().filter(|tokens| Some(tokens.header().as_str()) != spent);
+        let usable =
+            held.clone().filter(|tokens| Some(tokens.header().as_str()) != rejected_header);
         if usable.as_ref().is_some_and(|tokens| !tokens.is_due(unix_ms())) {
             return Ok(Cache::new(usable));
         }
@@ -141,7 +150,7 @@ impl Credentials {
             (Source::Login { is_required: false }, None) => return Ok(Cache::new(None)),
             (Source::Login { is_required: true }, None) => {
                 *lock(&self.cache) = Cache::default();
-                Err(self.account.client.needs_login(self.account.client.why_no_login()))
+                Err(self.account.client.needs_login(self.account.client.missing_login_reason()))
             }
             (Source::Command(command), _) => command::run(command),
             (Source::ClientCredentials, _) => grant::client_credentials(&self.account.client)
@@ -149,8 +158,8 @@ impl Credentials {
         };
         match (renewed, usable) {
             (Err(_), Some(tokens)) if !tokens.has_expired(unix_ms()) => {
-                let good_ms = period(RETRY_MS, tokens.expires_at.saturating_mul(1000));
-                Ok(Cache { tokens: Some(tokens), good_ms })
+                let valid_ms = period(RETRY_MS, tokens.expires_at.saturating_mul(1000));
+                Ok(Cache { tokens: Some(tokens), valid_ms })
             }
             (renewed, _) => Ok(Cache::new(Some(renewed?))),
         }
@@ -160,11 +169,11 @@ impl Credentials {
 impl Cache {
     fn new(tokens: Option<Tokens>) -> Self {
         let renew_at_ms = tokens.as_ref().map_or(0, |tokens| tokens.renew_at_ms);
-        Self { tokens, good_ms: period(REREAD_MS, renew_at_ms) }
+        Self { tokens, valid_ms: period(REREAD_MS, renew_at_ms) }
     }
 }
 
-/// From now for `length_ms`, or until `end_ms` if that is sooner and not zero.
+/// Returns the range from now for `length_ms`, cut off at `end_ms` unless that is zero.
 fn period(length_ms: u64, end_ms: u64) -> Range<u64> {
     let now_ms = unix_ms();
     now_ms..(now_ms + length_ms).min(if end_ms == 0 { u64::MAX } else { end_ms })

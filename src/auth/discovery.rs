@@ -1,73 +1,80 @@
-//! From a server's URL to its authorization server's endpoints (RFC 9728, RFC 8414).
+//! Discovers the endpoints of a server's authorization server (RFC 9728, RFC 8414).
 
 use super::challenge::Challenge;
-use super::excerpt::quoted;
+use super::excerpt::excerpt;
 use super::fields::{Fields, object};
-use super::web::{JSON, Web, canonical};
+use super::http::{JSON, OAuthHttp, canonical};
 use crate::base::{Error, Result};
 use crate::http::client::Url;
 use crate::http::sse::EVENT_STREAM;
 use crate::json::quote;
 
-const BY_HAND: &str = "name the provider's `tokenUrl`, `clientId` and, for a login, \
+const MANUAL_SETUP: &str = "name the provider's `tokenUrl`, `clientId` and, for a login, \
                        `authorizeUrl` in the profile's `auth.oauth2`";
 
-/// What a server and its issuer have published. All is empty where the profile says it instead.
+/// The metadata that a server and its issuer publish. It is empty if the profile names the
+/// endpoints.
 #[derive(Default)]
-pub struct Published {
+pub struct Metadata {
     pub challenge: Challenge,
     pub resource: Fields,
     pub issuer: Fields,
 }
 
-/// `noted` is what the server has told a relay. `known_issuer` is preferred among several.
-pub fn discover(web: &Web, noted: &Challenge, known_issuer: &str) -> Result<Published> {
-    let probed = probe(web)?;
-    let demands_login = probed.is_some() || *noted != Challenge::default();
+/// Fetches the server's and the issuer's metadata. `stored_challenge` is the one that a relay last
+/// received. If the server names several issuers, `known_issuer` is preferred.
+pub fn discover(
+    http: &OAuthHttp,
+    stored_challenge: &Challenge,
+    known_issuer: &str,
+) -> Result<Metadata> {
+    let probed = probe(http)?;
+    let demands_login = probed.is_some() || *stored_challenge != Challenge::default();
     let mut challenge = probed.unwrap_or_default();
     if challenge.resource_metadata.is_empty() {
-        challenge.resource_metadata.clone_from(&noted.resource_metadata);
+        challenge.resource_metadata.clone_from(&stored_challenge.resource_metadata);
     }
-    let Some(resource) = resource_metadata(web, &challenge.resource_metadata)? else {
-        let issuer = own_issuer_metadata(web, demands_login)?;
-        return Ok(Published { challenge, resource: Fields::default(), issuer });
+    let Some(resource) = resource_metadata(http, &challenge.resource_metadata)? else {
+        let issuer = own_issuer_metadata(http, demands_login)?;
+        return Ok(Metadata { challenge, resource: Fields::default(), issuer });
     };
     let issuers = resource.list("authorization_servers");
     let chosen = issuers.iter().find(|issuer| is_same_issuer(issuer, known_issuer));
     let chosen = chosen.or(issuers.first()).ok_or_else(|| {
-        Error::new(format!("the server's metadata names no authorization server; {BY_HAND}"))
+        Error::new(format!("the server's metadata names no authorization server; {MANUAL_SETUP}"))
     })?;
-    let issuer = issuer_metadata(web, chosen)?.ok_or_else(|| {
+    let issuer = issuer_metadata(http, chosen)?.ok_or_else(|| {
         Error::new(format!(
-            "the issuer {} publishes no metadata with an `issuer`; {BY_HAND}",
-            quoted(chosen, &[])
+            "the issuer {} publishes no metadata with an `issuer`; {MANUAL_SETUP}",
+            excerpt(chosen, &[])
         ))
     })?;
-    Ok(Published { challenge, resource, issuer })
+    Ok(Metadata { challenge, resource, issuer })
 }
 
-/// Asks without a token, in a way that changes nothing and opens no session.
-fn probe(web: &Web) -> Result<Option<Challenge>> {
+/// Sends a request without a token to get the server's challenge. The request changes nothing and
+/// opens no session.
+fn probe(http: &OAuthHttp) -> Result<Option<Challenge>> {
     let headers = [("accept", "application/json, text/event-stream"), ("content-type", JSON)];
     let request = r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
-    let mut response = web.send("POST", &web.server, &headers, request)?;
+    let mut response = http.send("POST", &http.server, &headers, request)?;
     if matches!(response.status, 404 | 405) {
         // An HTTP+SSE server takes only GET at this address.
-        response = web.send("GET", &web.server, &[("accept", EVENT_STREAM)], "")?;
+        response = http.send("GET", &http.server, &[("accept", EVENT_STREAM)], "")?;
     }
     Ok(matches!(response.status, 401 | 403).then(|| Challenge::parse(&response.challenges())))
 }
 
-fn resource_metadata(web: &Web, named: &str) -> Result<Option<Fields>> {
-    let root = format!("{}/.well-known/oauth-protected-resource", web.server.origin());
-    let addresses = vec![named.to_owned(), format!("{root}{}", path_of(&web.server)), root];
-    let Some(metadata) = first_with(web, "resource", addresses)? else { return Ok(None) };
+fn resource_metadata(http: &OAuthHttp, named: &str) -> Result<Option<Fields>> {
+    let root = format!("{}/.well-known/oauth-protected-resource", http.server.origin());
+    let addresses = vec![named.to_owned(), format!("{root}{}", path_of(&http.server)), root];
+    let Some(metadata) = first_with(http, "resource", addresses)? else { return Ok(None) };
     let resource = metadata.text("resource");
-    if !Url::parse(&resource).is_ok_and(|resource| covers(&resource, &web.server)) {
+    if !Url::parse(&resource).is_ok_and(|resource| covers(&resource, &http.server)) {
         return Err(Error::new(format!(
             "the server's metadata describes `{}`, not this server, so it would get a token that \
              is meant for another; check the server's URL",
-            quoted(&resource, &[])
+            excerpt(&resource, &[])
         )));
     }
     Ok(Some(metadata))
@@ -79,37 +86,39 @@ fn covers(resource: &Url, server: &Url) -> bool {
         && below.is_some_and(|below| below.is_empty() || below.starts_with('/'))
 }
 
-fn issuer_metadata(web: &Web, issuer: &str) -> Result<Option<Fields>> {
-    let url = web.vet("issuer", issuer)?;
+fn issuer_metadata(http: &OAuthHttp, issuer: &str) -> Result<Option<Fields>> {
+    let url = http.check_url("issuer", issuer)?;
     let (origin, path) = (url.origin(), path_of(&url));
     let addresses = vec![
         format!("{origin}/.well-known/oauth-authorization-server{path}"),
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
-    let metadata = first_with(web, "issuer", addresses)?;
+    let metadata = first_with(http, "issuer", addresses)?;
     match metadata.as_ref().map(|metadata| metadata.text("issuer")) {
         Some(named) if !is_same_issuer(&named, issuer) => Err(Error::new(format!(
             "the metadata of the issuer {} names another issuer, {}, and cannot be trusted; \
-             {BY_HAND}",
-            quoted(issuer, &[]),
-            quoted(&named, &[])
+             {MANUAL_SETUP}",
+            excerpt(issuer, &[]),
+            excerpt(&named, &[])
         ))),
         _ => Ok(metadata),
     }
 }
 
-/// `https://host` and `https://host/` have one metadata address, so it speaks for both.
+/// Compares two issuers. `https://host` and `https://host/` count as the same, because they share
+/// one metadata address.
 pub fn is_same_issuer(left: &str, right: &str) -> bool {
     let is_root =
         |long: &str, short| long.strip_suffix('/') == Some(short) && long.matches('/').count() == 3;
     left == right || is_root(left, right) || is_root(right, left)
 }
 
-/// Under revision 2025-03-26 the server is its own issuer, and need publish nothing.
-fn own_issuer_metadata(web: &Web, demands_login: bool) -> Result<Fields> {
-    let origin = web.server.origin();
-    if let Some(metadata) = issuer_metadata(web, &origin)? {
+/// Returns the metadata of a server that is its own issuer, as in MCP revision 2025-03-26. If it
+/// publishes none, the default endpoints apply.
+fn own_issuer_metadata(http: &OAuthHttp, demands_login: bool) -> Result<Fields> {
+    let origin = http.server.origin();
+    if let Some(metadata) = issuer_metadata(http, &origin)? {
         return Ok(metadata);
     }
     let defaults = object(&[
@@ -122,23 +131,27 @@ fn own_issuer_metadata(web: &Web, demands_login: bool) -> Result<Fields> {
     Fields::from_json(defaults.as_bytes()).filter(|_| demands_login).ok_or_else(|| {
         Error::new(format!(
             "{origin} neither asks for a login nor publishes OAuth metadata; if it needs one, \
-             check the URL, or {BY_HAND}"
+             check the URL, or {MANUAL_SETUP}"
         ))
     })
 }
 
-/// The first of the documents that has the member.
-fn first_with(web: &Web, member: &str, mut addresses: Vec<String>) -> Result<Option<Fields>> {
+/// Fetches the addresses in order, and returns the first document that has `member`.
+fn first_with(
+    http: &OAuthHttp,
+    member: &str,
+    mut addresses: Vec<String>,
+) -> Result<Option<Fields>> {
     let what = format!("{member} metadata");
     let mut outage = None;
     addresses.dedup();
     for address in addresses.iter().filter(|address| !address.is_empty()) {
-        let answer = web.get(&what, address)?;
-        if answer.has(member) {
-            return Ok(Some(answer.fields));
+        let response = http.get(&what, address)?;
+        if response.has(member) {
+            return Ok(Some(response.fields));
         }
-        if answer.is_temporary_failure() {
-            outage = Some(Error::new(format!("{}; try again later", answer.failure(&what, &[]))));
+        if response.is_temporary_failure() {
+            outage = Some(Error::new(format!("{}; try again later", response.failure(&what, &[]))));
         }
     }
     outage.map_or(Ok(None), Err)
@@ -148,7 +161,8 @@ fn path_of(url: &Url) -> &str {
     url.uri().path().trim_end_matches('/')
 }
 
-/// The name by which tokens are requested for the server: as it spells it, if it does.
+/// Returns the `resource` value for token requests: the server's published spelling, or else its
+/// canonical URL.
 pub fn resource_name(published: &str, server: &Url) -> String {
     if published.is_empty() { canonical(server) } else { published.to_owned() }
 }

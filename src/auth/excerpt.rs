@@ -5,14 +5,14 @@ use crate::secrets::{REDACTED, Scanner};
 
 const MAX_QUOTED_BYTES: usize = 300;
 
-/// What a server or a program said, fit for an error. It may have echoed one of `secrets`.
-pub fn quoted(text: &str, secrets: &[&str]) -> String {
+/// Redacts and shortens untrusted text for an error message. The text may echo one of `secrets`.
+pub fn excerpt(text: &str, secrets: &[&str]) -> String {
     let secrets = secrets.iter().filter(|secret| !secret.is_empty());
     let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED));
     visible(&shorten(&Scanner::default().redact(text.trim()), MAX_QUOTED_BYTES)).into_owned()
 }
 
-/// [`quoted`] after a colon, or nothing if nothing was said.
-pub fn remark(text: &str, secrets: &[&str]) -> String {
-    if text.trim().is_empty() { String::new() } else { format!(": {}", quoted(text, secrets)) }
+/// Returns a colon and the [`excerpt`], or nothing if the text is empty.
+pub fn excerpt_suffix(text: &str, secrets: &[&str]) -> String {
+    if text.trim().is_empty() { String::new() } else { format!(": {}", excerpt(text, secrets)) }
 }

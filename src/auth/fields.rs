@@ -1,10 +1,10 @@
-//! The flat objects that OAuth deals in, whether a server sent them or a file holds them.
+//! Reads and writes the flat JSON objects and forms of OAuth responses and of our token files.
 
 use crate::base::encoding::{form_pairs, percent_encode};
 use crate::base::text::BOM;
 use crate::json::{Document, Json, Kind, quote};
 
-/// A member that is absent, null or of the wrong type reads as empty.
+/// The members of one object. A member that is absent, null or of the wrong type reads as empty.
 #[derive(Default)]
 pub struct Fields(Option<Document<'static>>);
 
@@ -15,7 +15,7 @@ impl Fields {
         (document.root().kind() == Kind::Object).then_some(Self(Some(document)))
     }
 
-    /// `None` if a name is repeated.
+    /// Parses a form or a query. Returns `None` if a name is repeated.
     pub fn from_form(text: &str) -> Option<Self> {
         let members: Vec<String> =
             form_pairs(text).map(|(name, value)| quote(&name) + ":" + &quote(&value)).collect();
@@ -43,14 +43,14 @@ impl Fields {
         self.get(name).and_then(Json::as_bool) == Some(true)
     }
 
-    /// A form holds every number as a string, and so does some providers' JSON.
+    /// Reads a number, also from a string: forms, and some providers' JSON, send numbers that way.
     pub fn number(&self, name: &str) -> u64 {
         let digits = self.get(name).map_or("", |value| value.raw().trim_matches('"'));
         digits.parse::<f64>().unwrap_or_default() as u64
     }
 }
 
-/// An indented JSON object. The values are JSON already.
+/// Writes an indented JSON object. The values must be JSON already.
 pub fn object(members: &[(&str, String)]) -> String {
     let lines: Vec<String> =
         members.iter().map(|(name, value)| format!("  \"{name}\": {value}")).collect();
@@ -61,7 +61,8 @@ pub fn array(items: &[String]) -> String {
     serde_json::to_string(items).unwrap_or_default()
 }
 
-/// A form body or a query. A pair without a value is left out, which OAuth takes as the same.
+/// Encodes a form body or a query. A pair with an empty value is left out, which OAuth treats as
+/// the same.
 pub fn form(pairs: &[(&str, &str)]) -> String {
     let pairs = pairs.iter().filter(|(_, value)| !value.is_empty());
     let pairs = pairs.map(|(name, value)| percent_encode(name) + "=" + &percent_encode(value));

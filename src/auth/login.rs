@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::callback::Expected;
+use super::callback::ExpectedRedirect;
 use super::challenge::scope_union;
 use super::client::OAuthClient;
-use super::discovery::Published;
+use super::discovery::Metadata;
 use super::fields::{Fields, form};
+use super::http::OAuthResponse;
 use super::registration::Registration;
 use super::store::Tokens;
-use super::web::Answer;
 use super::{grant, setup};
 use crate::base::encoding::base64_url;
 use crate::base::{Context, Error, Result, crypto};
@@ -21,9 +21,9 @@ const MAX_DEVICE_WAIT_SECONDS: u64 = 1800;
 const POLL_SECONDS: u64 = 5;
 
 pub struct CodeLogin<'a> {
-    /// For the browser. It is http or https.
+    /// The http or https URL to open in the browser.
     pub url: String,
-    pub expected: Expected,
+    pub expected: ExpectedRedirect,
     client: &'a OAuthClient,
     registration: Registration,
     redirect_uri: &'a str,
@@ -44,7 +44,7 @@ pub fn begin_code_login<'a>(
     redirect_uri: &'a str,
 ) -> Result<CodeLogin<'a>> {
     let configured = client.oauth.authorize_url.as_ref();
-    let (mut registration, published) = setup::locate(client, configured.is_some())?;
+    let (mut registration, published) = setup::discover_registration(client, configured.is_some())?;
     let metadata = &published.issuer;
     registration.authorize_url =
         setup::endpoint(client, configured, metadata, "authorization_endpoint")?;
@@ -82,19 +82,19 @@ pub fn begin_code_login<'a>(
         ],
     ));
     let endpoint = Url::parse(&registration.authorize_url).context(|| "bad `authorizeUrl`")?;
-    let joint = if endpoint.uri().query().is_some() { '&' } else { '?' };
-    let expected = Expected {
+    let separator = if endpoint.uri().query().is_some() { '&' } else { '?' };
+    let expected = ExpectedRedirect {
         state,
         issuer: registration.issuer.clone(),
-        issuer_names_itself: metadata.is_true("authorization_response_iss_parameter_supported"),
+        requires_iss: metadata.is_true("authorization_response_iss_parameter_supported"),
     };
-    let url = format!("{}{joint}{query}", endpoint.uri());
+    let url = format!("{}{separator}{query}", endpoint.uri());
     Ok(CodeLogin { url, expected, client, registration, redirect_uri, verifier })
 }
 
 pub fn begin_device_login(client: &OAuthClient) -> Result<DeviceLogin<'_>> {
     let configured = client.oauth.device_url.as_ref();
-    let (mut registration, published) = setup::locate(client, configured.is_some())?;
+    let (mut registration, published) = setup::discover_registration(client, configured.is_some())?;
     let endpoint =
         setup::endpoint(client, configured, &published.issuer, "device_authorization_endpoint");
     let endpoint = endpoint.map_err(|cause| {
@@ -109,44 +109,46 @@ pub fn begin_device_login(client: &OAuthClient) -> Result<DeviceLogin<'_>> {
     let resource = grant::resource(client, &registration);
     let parameters =
         grant::with_extras(client, vec![("scope", &registration.scope), ("resource", &resource)]);
-    let answer = grant::post_as_client(client, &registration, &endpoint, &parameters)?;
-    if !answer.has("device_code") {
-        return Err(grant::failure(client, &answer, "device code", &registration, &[]));
+    let response = grant::post_as_client(client, &registration, &endpoint, &parameters)?;
+    if !response.has("device_code") {
+        return Err(grant::failure(client, &response, "device code", &registration, &[]));
     }
-    let authorization = answer.fields;
-    // Google's name for it predates the RFC.
+    let authorization = response.fields;
+    // Google says `verification_url`, a name that predates the RFC.
     let name = ["verification_uri_complete", "verification_url"]
         .into_iter()
         .find(|name| !authorization.text(name).is_empty());
     let url = authorization.text(name.unwrap_or("verification_uri"));
-    client.web.vet("verification address", &url)?;
+    client.http.check_url("verification address", &url)?;
     let user_code = authorization.text("user_code");
     Ok(DeviceLogin { url, user_code, client, registration, authorization })
 }
 
-fn login_scope(client: &OAuthClient, published: &Published) -> String {
-    let noted = client.store.challenge(&client.server);
-    let step_up = if noted.wants_more_scope() { &noted.scope } else { "" };
-    let scope = scope_union(&[&client.basic_scope(published), step_up]);
-    // On its own, this scope would displace the issuer's default ones.
+fn login_scope(client: &OAuthClient, published: &Metadata) -> String {
+    let stored_challenge = client.store.challenge(&client.server);
+    let step_up = if stored_challenge.wants_more_scope() { &stored_challenge.scope } else { "" };
+    let scope = scope_union(&[&client.default_scope(published), step_up]);
+    // Add `offline_access` only to other scopes. Alone, it would replace the issuer's default
+    // scopes.
     if !scope.is_empty() && published.issuer.lists("scopes_supported", "offline_access") {
         return scope_union(&[&scope, "offline_access"]);
     }
     scope
 }
 
-/// Nothing is written before this point, so a login that fails leaves the last one whole.
-fn keep(
+/// Saves the registration and the tokens. Nothing is written earlier, so a failed login leaves the
+/// previous one intact.
+fn save_login(
     client: &OAuthClient,
-    answer: &Answer,
+    response: &OAuthResponse,
     registration: &Registration,
     parameters: &[(&str, &str)],
 ) -> Result<Tokens> {
-    let tokens = grant::tokens_in(client, answer, registration, parameters)?;
+    let tokens = grant::tokens_in(client, response, registration, parameters)?;
     let _lock = client.store.lock()?;
     client.store.save_registration(registration)?;
     client.store.save_tokens(&tokens)?;
-    client.store.forget_challenge()?;
+    client.store.delete_challenge()?;
     Ok(tokens)
 }
 
@@ -160,8 +162,8 @@ impl CodeLogin<'_> {
             ("code_verifier", &self.verifier),
             ("resource", &grant::resource(client, registration)),
         ];
-        let answer = grant::request_tokens(client, registration, &parameters)?;
-        keep(client, &answer, registration, &parameters)
+        let response = grant::request_tokens(client, registration, &parameters)?;
+        save_login(client, &response, registration, &parameters)
     }
 }
 
@@ -179,21 +181,25 @@ impl DeviceLogin<'_> {
             ("device_code", &authorization.text("device_code")),
             ("resource", &grant::resource(client, registration)),
         ];
-        let mut last_fault = String::new();
+        let mut last_error = String::new();
         while Instant::now() + Duration::from_secs(pause) < deadline {
             std::thread::sleep(Duration::from_secs(pause));
             match grant::post_as_client(client, registration, &registration.token_url, &parameters)
             {
-                Ok(answer) if answer.error() == "authorization_pending" => last_fault.clear(),
-                Ok(answer) if answer.error() == "slow_down" || answer.is_temporary_failure() => {
+                Ok(response) if response.error() == "authorization_pending" => last_error.clear(),
+                Ok(response)
+                    if response.error() == "slow_down" || response.is_temporary_failure() =>
+                {
                     pause += POLL_SECONDS
                 }
-                Ok(answer) => return keep(client, &answer, registration, &parameters),
-                Err(fault) => (pause, last_fault) = (pause + POLL_SECONDS, format!(" ({fault})")),
+                Ok(response) => return save_login(client, &response, registration, &parameters),
+                Err(problem) => {
+                    (pause, last_error) = (pause + POLL_SECONDS, format!(" ({problem})"))
+                }
             }
         }
         Err(Error::new(format!(
-            "the code expired before it was confirmed{last_fault}; log in again"
+            "the code expired before it was confirmed{last_error}; log in again"
         )))
     }
 }

@@ -1,7 +1,7 @@
 //! Tokens for remote servers, and the login that obtains them.
 //!
-//! [`Credentials`] serves a running relay, and never involves a person. [`Account`] logs in and
-//! out. The two meet only in the files of the server's state directory.
+//! [`Credentials`] supplies tokens to a running relay, and never involves a person. [`Account`]
+//! logs in and out. They communicate only through the files in the server's state directory.
 
 mod account;
 mod callback;
@@ -13,14 +13,14 @@ mod discovery;
 mod excerpt;
 mod fields;
 mod grant;
+mod http;
 mod login;
 mod registration;
 mod setup;
 mod store;
-mod web;
 
 pub use account::{Account, finish_refreshes};
-pub use callback::Expected;
+pub use callback::ExpectedRedirect;
 pub use challenge::Challenge;
 pub use credentials::Credentials;
 pub use fields::Fields;

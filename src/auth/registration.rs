@@ -1,19 +1,19 @@
-//! Who we are to an authorization server, and where its endpoints lie.
+//! Our client registration with an authorization server, and that server's endpoints.
 
 use crate::config::ClientAuthMethod;
 
-/// What is unknown is empty.
+/// A field whose value is not known is empty.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Registration {
     pub authorize_url: String,
     pub token_url: String,
     pub client_id: String,
-    /// Only one that the issuer made up for us. The profile's is never copied.
+    /// The secret from dynamic registration. The profile's secret is never copied here.
     pub client_secret: String,
-    /// What the login asked for.
+    /// The scopes that the login asked for.
     pub scope: String,
     pub issuer: String,
-    /// As the server has published it.
+    /// The resource identifier, as the server published it.
     pub resource: String,
     pub revocation_url: String,
     pub method: Option<ClientAuthMethod>,

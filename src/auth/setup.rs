@@ -1,17 +1,17 @@
 //! Obtains a [`Registration`]: from the profile, by discovery, or by dynamic client registration.
 
 use super::client::OAuthClient;
-use super::discovery::{Published, discover, is_same_issuer};
-use super::excerpt::quoted;
+use super::discovery::{Metadata, discover, is_same_issuer};
+use super::excerpt::excerpt;
 use super::fields::{Fields, array, object};
+use super::http::{JSON, origin_of};
 use super::registration::{METHODS, Registration, method_name, method_named};
-use super::web::{JSON, origin_of};
 use crate::base::{Error, Result, VERSION};
 use crate::config::ClientAuthMethod;
 use crate::json::quote;
 use crate::secrets;
 
-const BY_HAND: &str = "register an app with the provider, and put `\"flow\": \
+const MANUAL_SETUP: &str = "register an app with the provider, and put `\"flow\": \
                        \"authorization_code\"`, its `clientId` and a `callbackPort` in the \
                        profile's `auth.oauth2`";
 
@@ -19,20 +19,23 @@ fn supports(issuer: &Fields, method: ClientAuthMethod) -> bool {
     issuer.lists("token_endpoint_auth_methods_supported", method_name(method))
 }
 
-/// Discovers what the profile leaves open, or nothing if it names the client, the token
-/// endpoint and (`has_entry`) the endpoint at which the flow begins.
-/// The client id stays empty if we have yet to register.
-pub fn locate(client: &OAuthClient, has_entry: bool) -> Result<(Registration, Published)> {
+/// Builds the registration, and discovers what the profile leaves open. Discovery is skipped if the
+/// profile names the client, the token endpoint and the endpoint at which the flow starts
+/// (`has_start_url`). The client id stays empty if we have yet to register.
+pub fn discover_registration(
+    client: &OAuthClient,
+    has_start_url: bool,
+) -> Result<(Registration, Metadata)> {
     let oauth = &client.oauth;
     let known = client.registration().unwrap_or_default();
     let named_client = oauth.client_id.clone().or(oauth.client_metadata_url.clone());
     if let (Some(client_id), Some(token_url), true) =
-        (named_client, oauth.token_url.clone(), has_entry)
+        (named_client, oauth.token_url.clone(), has_start_url)
     {
         let registration = Registration { client_id, token_url, ..Registration::default() };
-        return Ok((registration, Published::default()));
+        return Ok((registration, Metadata::default()));
     }
-    let published = discover(&client.web, &client.store.challenge(&client.server), &known.issuer)?;
+    let published = discover(&client.http, &client.store.challenge(&client.server), &known.issuer)?;
     let metadata = &published.issuer;
     let issuer = metadata.text("issuer");
     if oauth.client_id.is_some()
@@ -42,9 +45,9 @@ pub fn locate(client: &OAuthClient, has_entry: bool) -> Result<(Registration, Pu
         return Err(Error::new(format!(
             "the server now names the issuer {}, but the profile's client belongs to {}; if \
                  that change is expected, first {}",
-            quoted(&issuer, &[]),
-            quoted(&known.issuer, &[]),
-            client.how_to("logout")
+            excerpt(&issuer, &[]),
+            excerpt(&known.issuer, &[]),
+            client.command_advice("logout")
         )));
     }
     if let Some(configured) = &oauth.authorize_url {
@@ -64,8 +67,8 @@ pub fn locate(client: &OAuthClient, has_entry: bool) -> Result<(Registration, Pu
     Ok((registration, published))
 }
 
-/// The profile's address, else the published one. Where there are both, they must agree,
-/// or one provider's code or secret could reach another.
+/// Returns the profile's endpoint, or else the published one. If both exist, their origins must
+/// agree, so that one provider's code or secret cannot reach another.
 pub fn endpoint(
     client: &OAuthClient,
     configured: Option<&String>,
@@ -84,12 +87,12 @@ pub fn endpoint(
         None if published.is_empty() => {
             Err(Error::new(format!("the issuer's metadata has no `{name}`")))
         }
-        None => Ok(client.web.vet(name, &published)?.uri().to_string()),
+        None => Ok(client.http.check_url(name, &published)?.uri().to_string()),
     }
 }
 
-/// Dynamic registration (RFC 7591). Each login registers afresh: its port or scopes may be
-/// new, and an issuer that has forgotten a client says so only to the browser.
+/// Registers a client (RFC 7591). Each login registers again, because its port or scopes may be
+/// new, and an issuer that has forgotten a client tells only the browser.
 pub fn register(
     client: &OAuthClient,
     registration: &mut Registration,
@@ -97,8 +100,9 @@ pub fn register(
     grant_type: &str,
     redirect_uri: Option<&str>,
 ) -> Result<()> {
-    let by_hand = |cause: Error| Error::new(format!("cannot register: {cause}; {BY_HAND}"));
-    let url = endpoint(client, None, metadata, "registration_endpoint").map_err(by_hand)?;
+    let with_advice =
+        |cause: Error| Error::new(format!("cannot register: {cause}; {MANUAL_SETUP}"));
+    let url = endpoint(client, None, metadata, "registration_endpoint").map_err(with_advice)?;
     let method = registration.method.filter(|_| !supports(metadata, ClientAuthMethod::None));
     let mut members = vec![
         ("client_name", quote("mcp-guardian")),
@@ -112,14 +116,14 @@ pub fn register(
     if !registration.scope.is_empty() {
         members.push(("scope", quote(&registration.scope)));
     }
-    let answer = client.web.post(&url, &[("content-type", JSON)], &object(&members))?;
-    if !answer.has("client_id") {
-        return Err(by_hand(answer.failure("client id", &[])));
+    let response = client.http.post(&url, &[("content-type", JSON)], &object(&members))?;
+    if !response.has("client_id") {
+        return Err(with_advice(response.failure("client id", &[])));
     }
-    registration.client_id = answer.fields.text("client_id");
-    registration.client_secret = answer.fields.text("client_secret");
+    registration.client_id = response.fields.text("client_id");
+    registration.client_secret = response.fields.text("client_secret");
     secrets::remember(&registration.client_secret);
-    let granted = method_named(&answer.fields.text("token_endpoint_auth_method"));
+    let granted = method_named(&response.fields.text("token_endpoint_auth_method"));
     registration.method = granted.or(registration.method);
     Ok(())
 }

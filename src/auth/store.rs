@@ -1,5 +1,5 @@
-//! A login on disk. The Go mcp-guardian reads and writes the same two files; it knows the
-//! first members of each, and passes over the rest.
+//! A login on disk. The Go mcp-guardian reads and writes the same token and registration files. It
+//! knows the first members of each, and ignores the rest.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -7,24 +7,24 @@ use std::time::Duration;
 
 use super::challenge::Challenge;
 use super::fields::{Fields, array, object};
+use super::http::REQUEST_TIMEOUT;
 use super::registration::{Registration, method_name, method_named};
-use super::web::REQUEST_TIMEOUT;
 use crate::base::{Context, Error, Result, files};
 use crate::json::quote;
 use crate::secrets;
 
 const TOKENS: &str = "tokens.json";
 const REGISTRATION: &str = "oauth2-discovery.json";
-/// What the server last demanded of a relay, for the next `login` to ask for.
+/// Holds the challenge that a relay last received, so that the next `login` can meet it.
 const CHALLENGE: &str = "oauth2-challenge.json";
 const LOCK: &str = "tokens.lock";
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_TOKEN_BYTES: usize = 64 << 10;
-/// Outlasts a refresh that is tried twice.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2 * REQUEST_TIMEOUT.as_secs() + 5);
+/// Long enough to wait for another process's refresh, including its retry.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2 * REQUEST_TIMEOUT.as_secs() + 5);
 /// A token is renewed a tenth of its life before it expires, and at most this long before.
-const MAX_HEAD_START_MS: u64 = 60_000;
+const MAX_RENEWAL_MARGIN_MS: u64 = 60_000;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Tokens {
@@ -41,22 +41,23 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// From a token endpoint's answer. Its `token_type` is not read: MCP knows only bearer
-    /// tokens, and Slack calls its own `user`.
-    pub fn issued(answer: &Fields, now_ms: u64) -> Option<Self> {
-        let life_ms = answer.number("expires_in").saturating_mul(1000);
+    /// Reads a token endpoint's response. `token_type` is ignored: MCP has only bearer tokens, and
+    /// Slack gives its own the type `user`.
+    pub fn issued(response: &Fields, now_ms: u64) -> Option<Self> {
+        let life_ms = response.number("expires_in").saturating_mul(1000);
         let end_ms = if life_ms == 0 { 0 } else { now_ms.saturating_add(life_ms) };
         let tokens = Self {
-            access: answer.text("access_token"),
-            refresh: answer.text("refresh_token"),
+            access: response.text("access_token"),
+            refresh: response.text("refresh_token"),
             expires_at: end_ms.div_ceil(1000),
-            renew_at_ms: end_ms - (life_ms / 10).min(MAX_HEAD_START_MS),
+            renew_at_ms: end_ms - (life_ms / 10).min(MAX_RENEWAL_MARGIN_MS),
             ..Self::default()
         };
         tokens.checked()
     }
 
-    /// `None` unless the access token fits in a header. From here on, scanners know the tokens.
+    /// Registers the tokens with the secret scanner. Returns `None` if the access token cannot be
+    /// sent in a header, or a token is too long.
     pub(super) fn checked(self) -> Option<Self> {
         let fits = (1..=MAX_TOKEN_BYTES).contains(&self.access.len())
             && self.access.bytes().all(|byte| byte.is_ascii_graphic())
@@ -86,15 +87,15 @@ pub struct Store {
 }
 
 impl Store {
-    /// To be held for every change, from the read that the change rests on.
+    /// Locks the login's files. Hold the lock from reading a file until its replacement is written.
     pub fn lock(&self) -> Result<File> {
-        files::lock(&self.dir.join(LOCK), LOCK_PATIENCE).context(|| "cannot lock the login's files")
+        files::lock(&self.dir.join(LOCK), LOCK_TIMEOUT).context(|| "cannot lock the login's files")
     }
 
     pub fn tokens(&self) -> Result<Option<Tokens>> {
         let Some(file) = self.read(TOKENS)? else { return Ok(None) };
         let refresh = file.text("refresh_token");
-        // What cannot be renewed is used until the server rejects it.
+        // A token that cannot be refreshed is used until the server rejects it.
         let expires_at = if refresh.is_empty() { 0 } else { file.number("expires_at") };
         let end_ms = expires_at.saturating_mul(1000);
         let tokens = Tokens {
@@ -103,7 +104,7 @@ impl Store {
             expires_at,
             renew_at_ms: match file.number("renew_at_ms") {
                 _ if end_ms == 0 => 0,
-                0 => end_ms.saturating_sub(MAX_HEAD_START_MS).max(1),
+                0 => end_ms.saturating_sub(MAX_RENEWAL_MARGIN_MS).max(1),
                 planned => planned.min(end_ms),
             },
             server: file.text("server"),
@@ -125,7 +126,7 @@ impl Store {
         self.write(TOKENS, &members)
     }
 
-    /// All empty if there is none.
+    /// Reads the stored registration. Its fields are empty if there is none.
     pub fn registration(&self) -> Result<Registration> {
         let file = self.read(REGISTRATION)?.unwrap_or_default();
         secrets::remember(&file.text("client_secret"));
@@ -158,7 +159,8 @@ impl Store {
         self.write(REGISTRATION, &members)
     }
 
-    /// Empty if there is none for this server. It is only a hint, so damage is no error.
+    /// Reads the stored challenge, which is empty if there is none for this server. It is only a
+    /// hint, so a damaged file is not an error.
     pub fn challenge(&self, server: &str) -> Challenge {
         let file = self.read(CHALLENGE).ok().flatten();
         let file = file.filter(|file| file.text("server") == server).unwrap_or_default();
@@ -180,15 +182,15 @@ impl Store {
         self.write(CHALLENGE, &members)
     }
 
-    pub fn forget_challenge(&self) -> Result<bool> {
+    pub fn delete_challenge(&self) -> Result<bool> {
         self.remove(CHALLENGE)
     }
 
-    /// Whether there were tokens.
-    pub fn forget_all(&self) -> Result<bool> {
+    /// Deletes all files of the login, and returns whether there were tokens.
+    pub fn delete_all(&self) -> Result<bool> {
         let had_tokens = self.remove(TOKENS)?;
         self.remove(REGISTRATION)?;
-        self.forget_challenge()?;
+        self.delete_challenge()?;
         Ok(had_tokens)
     }
 

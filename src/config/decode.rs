@@ -1,5 +1,5 @@
-//! Feeds a parsed file to serde. A fault gains its place and key path on the way out, and never
-//! quotes a value, which might be a secret.
+//! Feeds a parsed file to serde. Errors carry their position and key path. They never quote a
+//! value, because it might be a secret.
 
 use std::fmt::{self, Display};
 use std::path::Path;
@@ -9,14 +9,14 @@ use serde::de::{self, DeserializeSeed, Expected, Unexpected, Visitor};
 
 use super::values::JSON_TEXT;
 use crate::base::text::did_you_mean;
-use crate::syntax::yaml::{Fault, Literal, Node, Value};
+use crate::syntax::yaml::{Literal, Node, SourceError, Value};
 
-type Decoded<T> = Result<T, Fault>;
+type Decoded<T> = Result<T, SourceError>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Json,
-    /// Includes JSON.
+    /// Also accepts JSON, which is a subset of YAML.
     Yaml,
 }
 
@@ -44,7 +44,7 @@ impl<'s> Decoder<'s> {
         (plain && !self.is_null()).then(|| self.node.text())
     }
 
-    fn mismatch(self, expected: &dyn Display) -> Fault {
+    fn mismatch(self, expected: &dyn Display) -> SourceError {
         let found = match (&self.node.value, self.node.literal()) {
             (Value::List(_), _) => "a list",
             (Value::Map(_), _) => "a map",
@@ -54,7 +54,7 @@ impl<'s> Decoder<'s> {
             (_, Some(Literal::Bool(_))) => "true or false",
             (_, Some(Literal::Number(_) | Literal::OutOfRange)) => "a number",
         };
-        Fault::at(self.node.offset, format!("expected {expected}, found {found}"))
+        SourceError::at(self.node.offset, format!("expected {expected}, found {found}"))
     }
 
     fn text(self, expected: &dyn Display) -> Decoded<&'s str> {
@@ -74,7 +74,7 @@ impl<'s> Decoder<'s> {
         }
     }
 
-    fn whole_number(self, most: u64) -> Decoded<u64> {
+    fn whole_number(self, max: u64) -> Decoded<u64> {
         let digits = match (self.node.literal(), self.plain_text()) {
             (Some(Literal::Number(digits)), _) => digits,
             (None, Some(text)) if text.starts_with(|c: char| c.is_ascii_digit()) => {
@@ -83,10 +83,13 @@ impl<'s> Decoder<'s> {
             _ => return Err(self.mismatch(&"a whole number")),
         };
         let number = digits.strip_suffix(".0").unwrap_or(&digits).parse().ok();
-        number.filter(|&number| number <= most).ok_or_else(|| {
+        number.filter(|&number| number <= max).ok_or_else(|| {
             let range =
-                if most == u64::MAX { ", 0 or more".into() } else { format!(" from 0 to {most}") };
-            Fault::at(self.node.offset, format!("expected a whole number{range}, in digits alone"))
+                if max == u64::MAX { ", 0 or more".into() } else { format!(" from 0 to {max}") };
+            SourceError::at(
+                self.node.offset,
+                format!("expected a whole number{range}, in digits alone"),
+            )
         })
     }
 
@@ -118,7 +121,7 @@ macro_rules! whole_numbers {
 }
 
 impl<'de> de::Deserializer<'de> for Decoder<'_> {
-    type Error = Fault;
+    type Error = SourceError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
         match (&self.node.value, self.node.literal()) {
@@ -209,14 +212,14 @@ struct Items<'s> {
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = Fault;
+    type Error = SourceError;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<Option<S::Value>> {
         let index = self.next;
         let Some(node) = self.items.get(index) else { return Ok(None) };
         self.next += 1;
         let item = seed.deserialize(Decoder { format: self.format, node });
-        item.map(Some).map_err(|fault| fault.near(node).under_index(index))
+        item.map(Some).map_err(|error| error.near(node).under_index(index))
     }
 }
 
@@ -226,18 +229,19 @@ struct Entries<'s> {
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Fault;
+    type Error = SourceError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<Option<S::Value>> {
         let Some((key, _)) = self.entries.first() else { return Ok(None) };
-        let name = seed.deserialize(StrDeserializer::<Fault>::new(key.text()));
-        name.map(Some).map_err(|fault| fault.near(key).under_key(key.text()))
+        let name = seed.deserialize(StrDeserializer::<SourceError>::new(key.text()));
+        name.map(Some).map_err(|error| error.near(key).under_key(key.text()))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<S::Value> {
-        let (key, node) = self.entries.split_off_first().ok_or_else(|| Fault::at(0, "no value"))?;
+        let (key, node) =
+            self.entries.split_off_first().ok_or_else(|| SourceError::at(0, "no value"))?;
         let value = seed.deserialize(Decoder { format: self.format, node });
-        value.map_err(|fault| fault.near(node).under_key(key.text()))
+        value.map_err(|error| error.near(node).under_key(key.text()))
     }
 }
 
@@ -249,7 +253,7 @@ impl Display for OneOf<'_> {
     }
 }
 
-impl de::Error for Fault {
+impl de::Error for SourceError {
     fn custom<T: Display>(cause: T) -> Self {
         Self::new(None, cause.to_string())
     }
@@ -286,10 +290,10 @@ impl de::Error for Fault {
     }
 }
 
-impl Display for Fault {
+impl Display for SourceError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.cause)
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for SourceError {}

@@ -6,7 +6,7 @@ use super::global::Global;
 use super::home::{Home, locate};
 use super::mcp_block::ServerBlock;
 use super::profile::{Profile, is_path};
-use super::reference::Filler;
+use super::reference::ReferenceExpander;
 use super::resolve::{Selection, login_command};
 use super::settings::{GatewayServer, GatewaySettings, GatewayTls, Settings};
 use crate::base::{Result, warn};
@@ -48,7 +48,7 @@ pub(super) fn server_settings(home: &Home, global: &Global, id: &str) -> Option<
 
 fn resolve(server: &ServerBlock, id: &str, home: &Home, global: &Global) -> Result<Settings> {
     let (mcp, place) = (global.mcp(), global.top().inside("mcp").inside("servers").inside(id));
-    let (base, mut filler) = (place.directory(), Filler::default());
+    let (base, mut expander) = (place.directory(), ReferenceExpander::default());
     let open = |name: &String| {
         if is_path(name) {
             Profile::open(&locate(Path::new(name), base))
@@ -59,16 +59,17 @@ fn resolve(server: &ServerBlock, id: &str, home: &Home, global: &Global) -> Resu
     let profile = server.profile.as_ref().map(open).transpose();
     let profile = profile.map_err(|cause| place.error("profile", cause))?;
     let upstream = match &profile {
-        None => Some(server.own_upstream(&place, &mut filler)?),
-        Some(profile) => profile.upstream(&mut filler)?,
+        None => Some(server.own_upstream(&place, &mut expander)?),
+        Some(profile) => profile.upstream(&mut expander)?,
     };
     let upstream =
         upstream.ok_or_else(|| place.error("profile", "that profile has no `upstream`"))?;
     let selection = Selection { server_id: Some(id.to_owned()), ..Selection::default() };
-    let mut settings = selection.lay(home, global, profile.as_ref(), upstream, filler, None)?;
+    let mut settings =
+        selection.merge_layers(home, global, profile.as_ref(), upstream, expander, None)?;
     settings.login_command = login_command(&["--config", &global.path.to_string_lossy(), id]);
 
-    // The gateway's own settings hold where the profile has none.
+    // The gateway's own settings apply where the profile has none.
     if settings.policy.is_none() {
         settings.policy = global.mcp_policy();
         settings.policy_is_shared = mcp.policy.is_some() && mcp.servers.0.len() > 1;

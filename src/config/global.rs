@@ -1,14 +1,14 @@
-//! The global config: what holds for every server.
+//! The global config, whose settings apply to every server.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::decode::Format;
-use super::home::{here, locate};
+use super::home::{locate, working_dir};
 use super::mcp_block::McpBlock;
-use super::reference::Filler;
-use super::source::{Place, Source};
+use super::reference::ReferenceExpander;
+use super::source::{KeyPath, Source};
 use super::{Governance, GovernanceLayer, Home, Otlp, PolicySource, Telemetry};
 use crate::base::Result;
 
@@ -36,10 +36,10 @@ pub struct Global {
 }
 
 impl Global {
-    /// The given file, else the home's `config.json`, which need not exist.
+    /// Opens the given file, or else the home's `config.json`, which need not exist.
     pub fn open(home: &Home, file: Option<&Path>) -> Result<Self> {
-        let path =
-            file.map_or_else(|| home.path().join("config.json"), |file| locate(file, here()));
+        let path = file
+            .map_or_else(|| home.path().join("config.json"), |file| locate(file, working_dir()));
         let is_absent = |error: std::io::Error| error.kind() == std::io::ErrorKind::NotFound;
         let source = if file.is_none() && path.symlink_metadata().is_err_and(is_absent) {
             Source::parse("{}", &path.to_string_lossy(), Format::Json)?
@@ -54,7 +54,7 @@ impl Global {
         let ignored_keys: Vec<_> = FOREIGN_KEYS.iter().copied().filter(is_foreign).collect();
         source.drop_keys(&ignored_keys);
         let mut content: Content = source.decode()?;
-        let top = Place::top(&source, &path);
+        let top = KeyPath::top(&source, &path);
         content.defaults.check(&top.inside("defaults"))?;
         content.mcp.check(&top.inside("mcp"))?;
         let is_single = content.otlp.is_none() || content.telemetry.otlp.is_none();
@@ -62,14 +62,15 @@ impl Global {
         Ok(Self { source, content, path, ignored_keys })
     }
 
-    /// For a command that exports nothing, and so should not need the exporters' secrets.
+    /// Drops the telemetry settings, so that a command which exports nothing does not need the
+    /// exporters' secrets.
     pub(super) fn without_telemetry(self) -> Self {
         let Content { defaults, mcp, .. } = self.content;
         Self { content: Content { defaults, mcp, ..Content::default() }, ..self }
     }
 
-    pub(super) fn top(&self) -> Place<'_> {
-        Place::top(&self.source, &self.path)
+    pub(super) fn top(&self) -> KeyPath<'_> {
+        KeyPath::top(&self.source, &self.path)
     }
 
     pub(super) fn mcp(&self) -> &McpBlock {
@@ -85,11 +86,12 @@ impl Global {
         if telemetry.otlp.is_some() || telemetry.splunk.is_some() {
             governance.max_receipt_age_days = EXPORTED_RECEIPT_DAYS;
         }
-        self.content.defaults.over(governance)
+        self.content.defaults.apply_to(governance)
     }
 
-    /// An exporter whose endpoint is empty is switched off.
-    pub(super) fn telemetry(&self, filler: &mut Filler) -> Result<Telemetry> {
+    /// Returns the telemetry settings with their references expanded. An exporter whose endpoint is
+    /// empty is switched off.
+    pub(super) fn telemetry(&self, expander: &mut ReferenceExpander) -> Result<Telemetry> {
         let (content, nested) = (&self.content, &self.content.telemetry);
         let (top, block) = (self.top(), self.top().inside("telemetry"));
         let mut telemetry = Telemetry::default();
@@ -98,19 +100,19 @@ impl Global {
         {
             if let Some(mut otlp) = otlp.clone().filter(|otlp| !otlp.endpoint.is_empty()) {
                 let place = place.inside("otlp");
-                filler.url(&place, "endpoint", &mut otlp.endpoint)?;
-                filler.headers(&place.inside("headers"), &mut otlp.headers)?;
+                expander.url(&place, "endpoint", &mut otlp.endpoint)?;
+                expander.headers(&place.inside("headers"), &mut otlp.headers)?;
                 telemetry.otlp = Some(otlp);
             }
             for (index, mut url) in webhooks.iter().cloned().enumerate() {
-                filler.url(&place.inside("webhooks"), &index.to_string(), &mut url)?;
+                expander.url(&place.inside("webhooks"), &index.to_string(), &mut url)?;
                 telemetry.webhooks.push(url);
             }
         }
         if let Some(mut splunk) = nested.splunk.clone().filter(|it| !it.endpoint.is_empty()) {
             let place = block.inside("splunk");
-            filler.url(&place, "endpoint", &mut splunk.endpoint)?;
-            filler.text(&place, "token", &mut splunk.token)?;
+            expander.url(&place, "endpoint", &mut splunk.endpoint)?;
+            expander.text(&place, "token", &mut splunk.token)?;
             let is_valid = !splunk.token.is_empty() && !splunk.token.contains(char::is_control);
             place.require(is_valid, "token", "expected a token on one line")?;
             telemetry.splunk = Some(splunk);

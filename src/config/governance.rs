@@ -2,13 +2,14 @@
 
 use serde::Deserialize;
 
-use super::source::Place;
+use super::source::KeyPath;
 use super::{ApprovalRoute, Enforcement, Governance, PinMode, Repeats, SchemaMode};
 use crate::base::Result;
 
 const MESSAGE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 30;
 
-/// Spans of time are `u32`, so that no sum with a clock's reading can overflow.
+/// Governance settings that override a lower layer where they are given. Durations are `u32`, so
+/// that adding one to a timestamp cannot overflow.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct GovernanceLayer {
@@ -27,7 +28,7 @@ pub struct GovernanceLayer {
 }
 
 impl GovernanceLayer {
-    pub(super) fn check(&self, place: &Place<'_>) -> Result<()> {
+    pub(super) fn check(&self, place: &KeyPath<'_>) -> Result<()> {
         let fits = self.max_message_bytes.is_none_or(|bytes| MESSAGE_BYTES.contains(&bytes));
         place.require(fits, "maxMessageBytes", "expected a number from 1 to 1073741824 (1 GiB)")?;
         place.require(
@@ -37,7 +38,7 @@ impl GovernanceLayer {
         )
     }
 
-    pub(super) fn over(&self, below: Governance) -> Governance {
+    pub(super) fn apply_to(&self, below: Governance) -> Governance {
         Governance {
             enforcement: self.enforcement.unwrap_or(below.enforcement),
             schema: self.schema.unwrap_or(below.schema),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Context, Error, Result, variable};
 
-/// A server's place on disk, which is all that reports and operator commands need.
+/// A server's id and state directory, which is all that reports and operator commands need.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ServerState {
     pub id: String,
@@ -15,7 +15,7 @@ pub struct ServerState {
 pub struct Home(PathBuf);
 
 impl Home {
-    /// `$MCP_GUARDIAN_HOME`, else `~/.config/mcp-guardian`. Nothing is created.
+    /// Uses `$MCP_GUARDIAN_HOME`, or else `~/.config/mcp-guardian`. Nothing is created.
     pub fn locate() -> Result<Self> {
         let path = match variable("MCP_GUARDIAN_HOME") {
             Some(path) => PathBuf::from(path),
@@ -56,7 +56,7 @@ impl Home {
 }
 
 /// The base of paths that are relative to the working directory.
-pub(super) fn here() -> &'static Path {
+pub(super) fn working_dir() -> &'static Path {
     Path::new("")
 }
 
@@ -66,7 +66,8 @@ pub(super) fn locate(path: &Path, base: &Path) -> PathBuf {
     std::path::absolute(&path).unwrap_or(path)
 }
 
-/// Clients start servers without a shell, so nobody has done this before us.
+/// Replaces a leading `~` with the user's home directory. Clients start us without a shell, so no
+/// shell has expanded it.
 pub(super) fn expand_tilde(path: &Path) -> PathBuf {
     let expanded =
         path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));

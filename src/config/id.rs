@@ -12,7 +12,7 @@ use crate::secrets::Scanner;
 const MAX_ID_BYTES: usize = 128;
 const MAX_NAME_BYTES: usize = 40;
 
-/// Programs that run what a later word names, and their flags that take a value.
+/// Programs such as `npx` that run another program, each with its flags that take a value.
 #[rustfmt::skip]
 const LAUNCHERS: &[(&[&str], &[&str])] = &[
     (&["npx", "npm", "pnpm", "pnpx", "yarn", "bunx"], &["-p", "--package", "--registry"]),
@@ -22,7 +22,7 @@ const LAUNCHERS: &[(&[&str], &[&str])] = &[
 ];
 /// Words between a launcher and its program that take no value.
 #[rustfmt::skip]
-const FILLERS: &[&str] = &[
+const LAUNCHER_WORDS: &[&str] = &[
     "-y", "--yes", "-q", "--quiet", "--silent", "-m", "-i", "--rm", "--init", "-jar", "-A", "/c", "--",
     "run", "exec", "dlx", "tool",
 ];
@@ -31,10 +31,13 @@ const SCRIPT_EXTENSIONS: &[&str] = &["js", "mjs", "cjs", "ts", "py", "rb", "sh",
 const COMMON_NAMES: &[&str] =
     &["index", "main", "__main__", "cli", "dist", "build", "src", "bin", "lib"];
 
-/// Gives the reason why the text cannot be an id.
+/// Checks that the text can be a server id. The error states the rule.
 pub fn check(id: &str) -> Result<(), String> {
-    let is_barred = |c: char| is_hidden(c) || "/\\".contains(c) || cfg!(windows) && c == ':';
-    if id.len() > MAX_ID_BYTES || id.contains(is_barred) || id.trim_matches(['.', ' ']).is_empty() {
+    let is_forbidden = |c: char| is_hidden(c) || "/\\".contains(c) || cfg!(windows) && c == ':';
+    if id.len() > MAX_ID_BYTES
+        || id.contains(is_forbidden)
+        || id.trim_matches(['.', ' ']).is_empty()
+    {
         return Err(format!(
             "a server id names one directory: 1 to {MAX_ID_BYTES} bytes, not `.` or `..`, and no slash or control character"
         ));
@@ -52,16 +55,17 @@ pub fn of_command(stdio: &Stdio) -> String {
         std::iter::once(&stdio.command).chain(&stdio.args).map(|word| &**word).collect();
     let program = program(&words).to_string_lossy();
     let path = Path::new(&*program);
-    // A new token must not shed the pins or a halt, nor the hash confirm a guessed password.
+    // Hash the arguments without their credentials. Otherwise a new token would change the id and
+    // lose the pins or a halt, and the hash could confirm a guessed password.
     let mut identity = stdio.command.clone();
-    for (arg, bearing) in stdio.args.iter().zip(credentials::in_arguments(&stdio.args)) {
+    for (arg, with_secret) in stdio.args.iter().zip(credentials::in_arguments(&stdio.args)) {
         identity.push("\0");
-        match bearing {
+        match with_secret {
             Some(text) => identity.push(&*Scanner::default().redact(&text)),
             None => identity.push(arg),
         }
     }
-    // `node server.js` and `server .` are other servers in another directory.
+    // With a relative path, as in `node server.js`, the working directory is part of the identity.
     let is_local =
         |word: &&OsStr| Path::new(word).starts_with(".") || Path::new(word).starts_with("..");
     if words.iter().any(is_local) || path.is_relative() && is_script(path) {
@@ -71,7 +75,7 @@ pub fn of_command(stdio: &Stdio) -> String {
     with_hash(readable_name(path), identity.as_encoded_bytes())
 }
 
-/// The launcher and what it runs, without the arguments.
+/// Returns the launcher and the program that it runs, without the arguments.
 pub fn describe_command(command: &str, args: &[String]) -> String {
     let words: Vec<&OsStr> =
         std::iter::once(command).chain(args.iter().map(String::as_str)).map(OsStr::new).collect();
@@ -81,7 +85,7 @@ pub fn describe_command(command: &str, args: &[String]) -> String {
     }
 }
 
-/// The word that names the server. The search stops at a flag that it does not know, since the
+/// Finds the word that names the server's program. The search stops at an unknown flag, because the
 /// next word could be that flag's value, and a secret.
 fn program<'w>(words: &[&'w OsStr]) -> &'w OsStr {
     let mut words = words.iter();
@@ -92,7 +96,7 @@ fn program<'w>(words: &[&'w OsStr]) -> &'w OsStr {
         let text = word.to_string_lossy();
         if valued_flags.contains(&&*text) {
             words.next();
-        } else if FILLERS.contains(&&*text) || text.contains('=') {
+        } else if LAUNCHER_WORDS.contains(&&*text) || text.contains('=') {
             continue;
         } else if text.starts_with('-') || text.contains("://") {
             break;
@@ -114,7 +118,7 @@ fn is_script(path: &Path) -> bool {
         .is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
-/// The last telling part of a path, package or image, without version or extension.
+/// Returns the last distinctive part of a path, package or image, without version or extension.
 fn readable_name(path: &Path) -> &str {
     let last = if is_script(path) { path.file_stem() } else { path.file_name() };
     let folders = path.parent().into_iter().flat_map(|parent| parent.iter().rev());

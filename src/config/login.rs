@@ -8,8 +8,8 @@ use super::resolve::Selection;
 use super::settings::Settings;
 use crate::base::Result;
 
-/// The settings of a URL, a profile or a server of the gateway. With `--config`, the
-/// gateway's server comes before a profile of the same name.
+/// Returns the settings for `name`, which is a URL, a profile or a server of the gateway. With
+/// `--config`, the gateway's server comes before a profile of the same name.
 pub fn login_settings(mut selection: Selection, home: &Home, name: &str) -> Result<Settings> {
     let global = Global::open(home, selection.config.as_deref())?.without_telemetry();
     if name.contains("://") {
@@ -23,5 +23,5 @@ pub fn login_settings(mut selection: Selection, home: &Home, name: &str) -> Resu
     } else {
         selection.profile = Some(name.to_owned());
     }
-    selection.over(home, &global, None)
+    selection.settings_with(home, &global, None)
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::id;
-use super::reference::Filler;
+use super::reference::ReferenceExpander;
 use super::settings::{GatewayTls, Tls, Upstream};
-use super::source::Place;
+use super::source::KeyPath;
 use super::upstream::{AuthBlock, Transport, UpstreamBlock};
 use super::values::{Ordered, not_null};
 use crate::base::Result;
@@ -43,7 +43,7 @@ pub struct ServerBlock {
 }
 
 impl McpBlock {
-    pub fn check(&mut self, place: &Place<'_>) -> Result<()> {
+    pub fn check(&mut self, place: &KeyPath<'_>) -> Result<()> {
         place.require(
             self.approval_timeout_seconds != Some(0),
             "approval_timeout_seconds",
@@ -112,12 +112,16 @@ impl ServerBlock {
         }
     }
 
-    pub fn own_upstream(&self, place: &Place<'_>, filler: &mut Filler) -> Result<Upstream> {
+    pub fn own_upstream(
+        &self,
+        place: &KeyPath<'_>,
+        expander: &mut ReferenceExpander,
+    ) -> Result<Upstream> {
         let upstream = self.upstream();
         if matches!(upstream.transport(), Some(Transport::Stdio | Transport::Mock)) {
-            return upstream.stdio(place, filler).map(Upstream::Stdio);
+            return upstream.stdio(place, expander).map(Upstream::Stdio);
         }
-        let auth = self.auth.resolve(&place.inside("auth"), filler)?;
-        upstream.remote(place, "target", auth, filler).map(Upstream::remote)
+        let auth = self.auth.resolve(&place.inside("auth"), expander)?;
+        upstream.remote(place, "target", auth, expander).map(Upstream::remote)
     }
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::decode::Format;
-use super::home::{here, locate};
-use super::reference::Filler;
-use super::source::{Place, Source};
+use super::home::{locate, working_dir};
+use super::reference::ReferenceExpander;
+use super::source::{KeyPath, Source};
 use super::upstream::{AuthBlock, Transport, UpstreamBlock};
 use super::values::not_null;
 use super::{Auth, GovernanceLayer, Home, PolicySource, Remote, ServerState, Stdio, Upstream, id};
@@ -17,7 +17,7 @@ use crate::base::wildcard::Wildcard;
 use crate::base::{Context, Error, Result, files};
 use crate::http::client::Url;
 
-/// In the order in which they are tried.
+/// The file extensions of a profile, in the order in which they are tried.
 const EXTENSIONS: &[&str] = &["json", "yml", "yaml"];
 
 #[derive(Default, Deserialize)]
@@ -42,7 +42,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The profile in the home with this name, or the file at this path.
+    /// Opens the profile with this name in the home, or the file at this path.
     pub fn find(home: &Home, name: &str) -> Result<Self> {
         if let Some(path) = Self::path_of(home, name) {
             return Self::open(&path);
@@ -55,12 +55,12 @@ impl Profile {
 
     pub(super) fn path_of(home: &Home, name: &str) -> Option<PathBuf> {
         if is_path(name) {
-            return Some(locate(Path::new(name), here()));
+            return Some(locate(Path::new(name), working_dir()));
         }
         let mut paths =
             EXTENSIONS.iter().map(|end| home.profiles_dir().join(format!("{name}.{end}")));
         let is_named = |file: &PathBuf| file.file_stem().is_some_and(|stem| stem == name);
-        // The list has those whose extension is in capitals.
+        // Fall back to the directory listing, which also finds an extension in capitals.
         paths
             .find(|path| path.exists())
             .or_else(|| Self::files(home).ok()?.into_iter().find(is_named))
@@ -85,7 +85,7 @@ impl Profile {
         if content.name.is_empty() {
             content.name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         }
-        let top = Place::top(&source, path);
+        let top = KeyPath::top(&source, path);
         id::check(&content.name).map_err(|cause| top.error("name", cause))?;
         top.require(content.policy != Some(PathBuf::new()), "policy", "name a preset or a file")?;
         content.upstream.check(&top.inside("upstream"), "url")?;
@@ -98,11 +98,11 @@ impl Profile {
         &self.content.name
     }
 
-    /// Where the server's state lies when its id is `id`.
+    /// Returns the server's state directory, given its id.
     pub fn state(&self, home: &Home, id: &str) -> ServerState {
         match self.content.state_dir.as_str() {
             "" => home.state_of(id),
-            dir => ServerState { id: id.to_owned(), dir: locate(Path::new(dir), here()) },
+            dir => ServerState { id: id.to_owned(), dir: locate(Path::new(dir), working_dir()) },
         }
     }
 
@@ -121,7 +121,8 @@ impl Profile {
         self.content.auth.method()
     }
 
-    /// The kind of server and its program or origin. Arguments and paths can hold secrets.
+    /// Returns the kind of server, and its program or origin. Arguments and URL paths are left out,
+    /// because they can hold secrets.
     pub fn summary(&self) -> Option<(&'static str, String)> {
         let upstream = &self.content.upstream;
         Some(match upstream.transport()? {
@@ -133,26 +134,31 @@ impl Profile {
         })
     }
 
-    pub(super) fn upstream(&self, filler: &mut Filler) -> Result<Option<Upstream>> {
+    pub(super) fn upstream(&self, expander: &mut ReferenceExpander) -> Result<Option<Upstream>> {
         Ok(match self.content.upstream.transport() {
             None => None,
-            Some(Transport::Stdio | Transport::Mock) => Some(Upstream::Stdio(self.stdio(filler)?)),
-            Some(Transport::Sse | Transport::Http) => Some(Upstream::remote(self.remote(filler)?)),
+            Some(Transport::Stdio | Transport::Mock) => {
+                Some(Upstream::Stdio(self.stdio(expander)?))
+            }
+            Some(Transport::Sse | Transport::Http) => {
+                Some(Upstream::remote(self.remote(expander)?))
+            }
         })
     }
 
-    pub(super) fn stdio(&self, filler: &mut Filler) -> Result<Stdio> {
-        self.content.upstream.stdio(&self.top().inside("upstream"), filler)
+    pub(super) fn stdio(&self, expander: &mut ReferenceExpander) -> Result<Stdio> {
+        self.content.upstream.stdio(&self.top().inside("upstream"), expander)
     }
 
-    fn remote(&self, filler: &mut Filler) -> Result<Remote> {
-        let auth = self.content.auth.resolve(&self.top().inside("auth"), filler)?;
-        self.content.upstream.remote(&self.top().inside("upstream"), "url", auth, filler)
+    fn remote(&self, expander: &mut ReferenceExpander) -> Result<Remote> {
+        let auth = self.content.auth.resolve(&self.top().inside("auth"), expander)?;
+        self.content.upstream.remote(&self.top().inside("upstream"), "url", auth, expander)
     }
 
-    /// The profile's server at another URL, which must not receive another origin's credentials.
-    pub(super) fn remote_at(&self, url: &Url, filler: &mut Filler) -> Result<Remote> {
-        let remote = self.remote(filler)?;
+    /// Returns the profile's remote settings for use with `--url`. Fails if that would send the
+    /// profile's credentials to another origin.
+    pub(super) fn remote_at(&self, url: &Url, expander: &mut ReferenceExpander) -> Result<Remote> {
+        let remote = self.remote(expander)?;
         let has_credentials =
             !remote.headers.is_empty() || !matches!(remote.auth, Auth::Unconfigured);
         let is_foreign = Url::parse(&remote.url).is_ok_and(|own| own.origin() != url.origin());
@@ -161,8 +167,8 @@ impl Profile {
         Ok(remote)
     }
 
-    pub(super) fn top(&self) -> Place<'_> {
-        Place::top(&self.source, &self.path)
+    pub(super) fn top(&self) -> KeyPath<'_> {
+        KeyPath::top(&self.source, &self.path)
     }
 }
 

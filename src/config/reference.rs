@@ -7,39 +7,39 @@ use ureq::http::{HeaderName, HeaderValue};
 
 use super::credentials::is_credential;
 use super::home::locate;
-use super::source::{Place, file_text};
+use super::source::{KeyPath, file_text};
 use crate::base::text::BOM;
 use crate::base::{Error, Result};
 use crate::http::client::Url;
 
-/// What all the references of one server may give together.
-const MAX_GIVEN_BYTES: usize = 16 << 20;
+/// The limit on the total size that one server's references expand to.
+const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
-pub struct Filler {
+pub struct ReferenceExpander {
     pub secrets: Vec<String>,
-    given_bytes: usize,
+    expanded_bytes: usize,
 }
 
-impl Filler {
-    pub fn text(&mut self, place: &Place<'_>, key: &str, value: &mut String) -> Result<()> {
-        let filled =
-            self.fill(value, place.directory()).map_err(|cause| place.error(key, cause))?;
-        if filled != *value || filled.contains("://") || is_credential(key, &filled) {
-            self.secrets.push(filled.clone());
+impl ReferenceExpander {
+    pub fn text(&mut self, place: &KeyPath<'_>, key: &str, value: &mut String) -> Result<()> {
+        let expanded =
+            self.expand(value, place.directory()).map_err(|cause| place.error(key, cause))?;
+        if expanded != *value || expanded.contains("://") || is_credential(key, &expanded) {
+            self.secrets.push(expanded.clone());
         }
-        *value = filled;
+        *value = expanded;
         Ok(())
     }
 
-    pub fn url(&mut self, place: &Place<'_>, key: &str, value: &mut String) -> Result<()> {
+    pub fn url(&mut self, place: &KeyPath<'_>, key: &str, value: &mut String) -> Result<()> {
         self.text(place, key, value)?;
         Url::parse(value).map(drop).map_err(|cause| place.error(key, cause))
     }
 
     pub fn environment(
         &mut self,
-        place: &Place<'_>,
+        place: &KeyPath<'_>,
         variables: &mut BTreeMap<String, String>,
     ) -> Result<()> {
         variables.iter_mut().try_for_each(|(name, value)| {
@@ -55,7 +55,7 @@ impl Filler {
 
     pub fn headers(
         &mut self,
-        place: &Place<'_>,
+        place: &KeyPath<'_>,
         headers: &mut BTreeMap<String, String>,
     ) -> Result<()> {
         headers.iter_mut().try_for_each(|(name, value)| {
@@ -74,32 +74,33 @@ impl Filler {
         })
     }
 
-    /// What a reference gives is not searched for further references.
-    fn fill(&mut self, template: &str, base: &Path) -> Result<String> {
-        let (mut filled, mut rest) = (String::new(), template);
+    /// Expands the references in `template`. An expanded value is not searched for further
+    /// references.
+    fn expand(&mut self, template: &str, base: &Path) -> Result<String> {
+        let (mut expanded, mut rest) = (String::new(), template);
         while let Some((before, after)) = rest.split_once("${") {
-            filled.push_str(before);
+            expanded.push_str(before);
             rest = after;
             if !after.starts_with("env:") && !after.starts_with("file:") {
-                filled.push_str("${");
+                expanded.push_str("${");
             } else if before.ends_with('$') {
-                filled.push('{');
+                expanded.push('{');
             } else {
                 let (reference, tail) =
                     after.split_once('}').ok_or_else(|| Error::new("a `${` has no closing `}`"))?;
-                let given = look_up(reference, base)?;
-                self.given_bytes += given.len();
-                if self.given_bytes > MAX_GIVEN_BYTES {
-                    let limit = MAX_GIVEN_BYTES >> 20;
+                let replacement = look_up(reference, base)?;
+                self.expanded_bytes += replacement.len();
+                if self.expanded_bytes > MAX_EXPANDED_BYTES {
+                    let limit = MAX_EXPANDED_BYTES >> 20;
                     return Err(Error::new(format!(
                         "references give more than the limit of {limit} MiB"
                     )));
                 }
-                filled.push_str(&given);
+                expanded.push_str(&replacement);
                 rest = tail;
             }
         }
-        Ok(filled + rest)
+        Ok(expanded + rest)
     }
 }
 

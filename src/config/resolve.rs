@@ -1,4 +1,4 @@
-//! Lays flags over a profile over the global config.
+//! Merges the global config, a profile and the flags into one server's settings.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::global::Global;
-use super::home::{here, locate};
+use super::home::{locate, working_dir};
 use super::profile::is_path;
-use super::reference::Filler;
-use super::states::{all_states, distinct, placed_states};
+use super::reference::ReferenceExpander;
+use super::states::{all_states, distinct, registered_states};
 use super::{
     Format, GovernanceLayer, Home, Ordered, PolicySource, Profile, Remote, ServerState, Settings,
     Source, Stdio, Upstream, credentials, id,
@@ -20,7 +20,7 @@ use crate::base::wildcard::Wildcard;
 use crate::base::{Context, Error, Result};
 use crate::http::client::Url;
 
-/// What the command line says. Paths are as they were typed.
+/// The server and the settings that the command line selects. Paths are as they were typed.
 #[derive(Default)]
 pub struct Selection {
     pub config: Option<PathBuf>,
@@ -38,26 +38,28 @@ pub struct Selection {
 impl Selection {
     pub fn settings(&self, home: &Home) -> Result<Settings> {
         let global = Global::open(home, self.config.as_deref())?;
-        // Agent Loop Guard holds a wrapped server to the policy in its file too.
+        // Agent Loop Guard applies `mcp.policy` to wrapped servers too, so we do the same when the
+        // config file is one of its own.
         let is_foreign = !global.ignored_keys.is_empty();
-        self.over(home, &global, global.mcp_policy().filter(|_| is_foreign))
+        self.settings_with(home, &global, global.mcp_policy().filter(|_| is_foreign))
     }
 
-    pub(super) fn over(
+    pub(super) fn settings_with(
         &self,
         home: &Home,
         global: &Global,
         fallback: Option<PolicySource>,
     ) -> Result<Settings> {
-        let (profile, mut filler) = (self.open_profile(home)?, Filler::default());
-        let upstream = self.upstream(profile.as_ref(), &mut filler)?;
-        self.lay(home, global, profile.as_ref(), upstream, filler, fallback)
+        let (profile, mut expander) = (self.open_profile(home)?, ReferenceExpander::default());
+        let upstream = self.upstream(profile.as_ref(), &mut expander)?;
+        self.merge_layers(home, global, profile.as_ref(), upstream, expander, fallback)
     }
 
-    /// The chosen server, else all. No `${…}` reference is read.
+    /// Returns the state directory of the chosen server, or of all servers if none is chosen. No
+    /// `${…}` reference is read.
     pub fn states(&self, home: &Home) -> Result<Vec<ServerState>> {
         let profile = self.open_profile(home)?;
-        let directory = self.state_dir.as_ref().map(|dir| locate(dir, here()));
+        let directory = self.state_dir.as_ref().map(|dir| locate(dir, working_dir()));
         let named = directory
             .as_ref()
             .map(|dir| dir.file_name().unwrap_or(dir.as_os_str()).to_string_lossy());
@@ -65,7 +67,7 @@ impl Selection {
             return all_states(home);
         };
         if profile.is_none() && directory.is_none() {
-            let mut states = placed_states(home)?;
+            let mut states = registered_states(home)?;
             states.retain(|state| state.id == id);
             if !states.is_empty() {
                 states.extend(Some(home.state_of(id)).filter(|state| state.dir.is_dir()));
@@ -86,31 +88,35 @@ impl Selection {
 
     fn state(&self, home: &Home, profile: Option<&Profile>, id: &str) -> ServerState {
         match (&self.state_dir, profile) {
-            (Some(dir), _) => ServerState { id: id.to_owned(), dir: locate(dir, here()) },
+            (Some(dir), _) => ServerState { id: id.to_owned(), dir: locate(dir, working_dir()) },
             (None, Some(profile)) => profile.state(home, id),
             (None, None) => home.state_of(id),
         }
     }
 
-    fn upstream(&self, profile: Option<&Profile>, filler: &mut Filler) -> Result<Upstream> {
+    fn upstream(
+        &self,
+        profile: Option<&Profile>,
+        expander: &mut ReferenceExpander,
+    ) -> Result<Upstream> {
         match (self.command.split_first(), &self.url) {
             (Some(_), Some(_)) => {
                 Err(Error::new("give either --url or a command after `--`, not both"))
             }
             (Some((command, args)), None) => {
                 let stdio =
-                    profile.map(|profile| profile.stdio(filler)).transpose()?.unwrap_or_default();
+                    profile.map(|profile| profile.stdio(expander)).transpose()?.unwrap_or_default();
                 Ok(Upstream::Stdio(Stdio { command: command.clone(), args: args.into(), ..stdio }))
             }
             (None, Some(url)) => {
                 let parsed = Url::parse(url).context(|| "--url")?;
                 let remote =
-                    profile.map(|profile| profile.remote_at(&parsed, filler)).transpose()?;
-                filler.secrets.push(url.clone());
+                    profile.map(|profile| profile.remote_at(&parsed, expander)).transpose()?;
+                expander.secrets.push(url.clone());
                 Ok(Upstream::remote(Remote { url: url.clone(), ..remote.unwrap_or_default() }))
             }
             (None, None) => match profile {
-                Some(profile) => profile.upstream(filler)?.ok_or_else(|| {
+                Some(profile) => profile.upstream(expander)?.ok_or_else(|| {
                     profile
                         .top()
                         .error("upstream", "no server is named; give a `command` or a `url`")
@@ -122,25 +128,26 @@ impl Selection {
         }
     }
 
-    /// `filler` has filled in the upstream's references. `fallback` yields to any other policy.
-    pub(super) fn lay(
+    /// Merges all layers into the final settings. `expander` has already expanded the upstream's
+    /// references. `fallback` is the policy to use if no layer names one.
+    pub(super) fn merge_layers(
         &self,
         home: &Home,
         global: &Global,
         profile: Option<&Profile>,
         upstream: Upstream,
-        mut filler: Filler,
+        mut expander: ReferenceExpander,
         fallback: Option<PolicySource>,
     ) -> Result<Settings> {
-        let telemetry = global.telemetry(&mut filler)?;
+        let telemetry = global.telemetry(&mut expander)?;
         let mut governance = global.governance(&telemetry);
         if let Some(profile) = profile {
-            governance = profile.content.governance.over(governance);
+            governance = profile.content.governance.apply_to(governance);
         }
-        let root = self.root.as_ref().map(|root| locate(root, here()));
-        let policy = self.policy.as_ref().map(|value| PolicySource::named(value, here()));
+        let root = self.root.as_ref().map(|root| locate(root, working_dir()));
+        let policy = self.policy.as_ref().map(|value| PolicySource::named(value, working_dir()));
         let policy = policy.or_else(|| profile?.policy()).or(fallback);
-        let mut secrets = filler.secrets;
+        let mut secrets = expander.secrets;
         let (derived_id, url) = match &upstream {
             Upstream::Stdio(stdio) => {
                 secrets.extend(credentials::in_arguments(&stdio.args).flatten());
@@ -182,7 +189,7 @@ impl Selection {
             server_id: state.id,
             state_dir: state.dir,
             upstream,
-            governance: self.governance.over(governance),
+            governance: self.governance.apply_to(governance),
             masks: masks.cloned().collect(),
             policy,
             policy_is_shared: false,

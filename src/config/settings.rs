@@ -22,7 +22,7 @@ pub struct Settings {
     pub governance: Governance,
     pub masks: Vec<Wildcard>,
     pub policy: Option<PolicySource>,
-    /// The policy is the gateway's own, and other servers stand behind that gateway too.
+    /// Whether the policy is the gateway's `mcp.policy`, and that gateway has several servers.
     pub policy_is_shared: bool,
     /// From `--root` or the profile.
     pub root: Option<PathBuf>,
@@ -82,7 +82,8 @@ pub const PRESET_NAMES: &[&str] =
     &["filesystem", "development", "shell", "git", "http", "database"];
 
 impl PolicySource {
-    /// A preset if the value is one's name, else a file, which may be relative to `base`.
+    /// Reads the value as a preset's name if it is one, and otherwise as a path, which may be
+    /// relative to `base`.
     pub fn named(value: &Path, base: &Path) -> Self {
         match PRESET_NAMES.iter().find(|name| value.as_os_str() == **name) {
             Some(name) => Self::Preset((*name).to_owned()),

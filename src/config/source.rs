@@ -10,7 +10,7 @@ use crate::base::files::{directory_of, read_limited};
 use crate::base::text::{BOM, prefix, visible};
 use crate::base::{Context, Error, Result};
 use crate::json::{Document, ParseError};
-use crate::syntax::yaml::{self, Fault, Literal, Node, Value};
+use crate::syntax::yaml::{self, Literal, Node, SourceError, Value};
 
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 
@@ -19,8 +19,8 @@ pub fn file_text(path: &Path) -> Result<String> {
     let bytes = read_limited(path, MAX_FILE_BYTES as u64).cannot("read", path)?;
     String::from_utf8(bytes).map_err(|error| {
         let valid = String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
-        let fault = Fault::at(valid.len(), "the text is not UTF-8; save the file as UTF-8");
-        Text::new(&valid, &path.to_string_lossy()).report(fault)
+        let error = SourceError::at(valid.len(), "the text is not UTF-8; save the file as UTF-8");
+        Text::new(&valid, &path.to_string_lossy()).report(error)
     })
 }
 
@@ -45,17 +45,17 @@ impl Source {
             Format::Json if !text.content.trim().is_empty() => text.json(),
             _ => yaml::parse(&text.content),
         };
-        let root = root.map_err(|fault| text.report(fault))?;
-        // An editor that saves in place leaves the file empty for a moment.
+        let root = root.map_err(|error| text.report(error))?;
+        // Refuse an empty file: an editor that saves in place leaves the file empty for a moment.
         if root.literal() == Some(Literal::Null) {
-            return Err(text.report(Fault::at(0, "the file is empty")));
+            return Err(text.report(SourceError::at(0, "the file is empty")));
         }
         Ok(Self { text, format, root })
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(Decoder { format: self.format, node: &self.root })
-            .map_err(|fault| self.text.report(fault.near(&self.root)))
+            .map_err(|error| self.text.report(error.near(&self.root)))
     }
 
     pub(super) fn has_key(&self, name: &str) -> bool {
@@ -69,39 +69,39 @@ impl Source {
         }
     }
 
-    /// An error at the value that the keys and list indices lead to. If that value is absent,
-    /// the place is that of the last key which exists.
+    /// Builds an error that points at the value to which the keys and list indices lead. If that
+    /// value is absent, it points at the last key that exists.
     pub fn error_at(&self, keys: &[&str], cause: impl Display) -> Error {
-        let mut fault = Fault::at(self.root.offset, cause.to_string());
+        let mut error = SourceError::at(self.root.offset, cause.to_string());
         let mut node = Some(&self.root);
         for &step in keys {
             let found;
-            (fault, found) = match (node.map(|node| &node.value), step.parse()) {
+            (error, found) = match (node.map(|node| &node.value), step.parse()) {
                 (Some(Value::List(items)), Ok(index)) => {
-                    (fault.under_index(index), items.get(index).map(|item| (item, item)))
+                    (error.under_index(index), items.get(index).map(|item| (item, item)))
                 }
                 (Some(Value::Map(entries)), _) => {
                     let entry = entries.iter().find(|(key, _)| key.text() == step);
-                    (fault.under_key(step), entry.map(|(key, value)| (key, value)))
+                    (error.under_key(step), entry.map(|(key, value)| (key, value)))
                 }
-                _ => (fault.under_key(step), None),
+                _ => (error.under_key(step), None),
             };
-            fault.0.offset = found.map(|(key, _)| key.offset).or(fault.0.offset);
+            error.0.offset = found.map(|(key, _)| key.offset).or(error.0.offset);
             node = found.map(|(_, value)| value);
         }
-        fault.0.steps.reverse();
-        self.text.report(fault)
+        error.0.steps.reverse();
+        self.text.report(error)
     }
 }
 
-/// A block of a file, for the checks that follow decoding.
-pub(super) struct Place<'s> {
+/// The position of a block in a file, so that checks after decoding can point their errors at it.
+pub(super) struct KeyPath<'s> {
     source: &'s Source,
     file: &'s Path,
     keys: Vec<&'s str>,
 }
 
-impl<'s> Place<'s> {
+impl<'s> KeyPath<'s> {
     pub fn top(source: &'s Source, file: &'s Path) -> Self {
         Self { source, file, keys: Vec::new() }
     }
@@ -110,7 +110,7 @@ impl<'s> Place<'s> {
         Self { keys: [&self.keys[..], &[key]].concat(), ..*self }
     }
 
-    /// What paths in the file are relative to.
+    /// The directory that paths in the file are relative to.
     pub fn directory(&self) -> &'s Path {
         directory_of(self.file)
     }
@@ -136,7 +136,7 @@ impl Text {
         Self { origin: origin.to_owned(), content }
     }
 
-    fn json(&self) -> std::result::Result<Node, Fault> {
+    fn json(&self) -> std::result::Result<Node, SourceError> {
         match Document::parse(&self.content) {
             Ok(document) => Ok(Node::from_json(document.root())),
             Err(ParseError::Syntax(error)) => {
@@ -150,25 +150,27 @@ impl Text {
                     }
                     _ => message.split(" at line ").next().unwrap_or_default(),
                 };
-                Err(Fault::at(offset, format!("invalid JSON: {cause}")))
+                Err(SourceError::at(offset, format!("invalid JSON: {cause}")))
             }
-            // The YAML reader refuses repeated keys and deep nesting too, and knows their place.
-            Err(other) => {
-                Err(yaml::parse(&self.content).err().unwrap_or(Fault::at(0, other.to_string())))
-            }
+            // The YAML parser also refuses repeated keys and deep nesting, and it reports their
+            // position.
+            Err(other) => Err(yaml::parse(&self.content)
+                .err()
+                .unwrap_or(SourceError::at(0, other.to_string()))),
         }
     }
 
-    /// `FILE:LINE:COLUMN: key.path: cause`
-    fn report(&self, Fault(fault): Fault) -> Error {
-        const MOST_STEPS: usize = 16;
-        let before = prefix(&self.content, fault.offset.unwrap_or(0));
+    /// Formats the error as `FILE:LINE:COLUMN: key.path: cause`.
+    fn report(&self, SourceError(error): SourceError) -> Error {
+        const MAX_PATH_STEPS: usize = 16;
+        let before = prefix(&self.content, error.offset.unwrap_or(0));
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        let path: String = fault.steps.iter().rev().take(MOST_STEPS).map(String::as_str).collect();
+        let path: String =
+            error.steps.iter().rev().take(MAX_PATH_STEPS).map(String::as_str).collect();
         let path = path.strip_prefix('.').unwrap_or(&path);
         let colon = if path.is_empty() { "" } else { ": " };
-        let (origin, cause) = (&self.origin, &fault.cause);
+        let (origin, cause) = (&self.origin, &error.cause);
         Error::new(visible(&format!("{origin}:{line}:{column}: {path}{colon}{cause}")))
     }
 }

@@ -8,32 +8,34 @@ use super::{Home, Profile, ServerState, Settings, file_text};
 use crate::base::crypto::short_hash;
 use crate::base::{Error, Result, files, lock, warn};
 
-/// In the home: for each state directory outside `state/`, a file with the id, a slash and the path.
-const NOTES: &str = "elsewhere";
+/// The folder in the home that registers state directories outside `state/`. Each has one file,
+/// which holds the id, a slash and the path.
+const REGISTRY_DIR: &str = "elsewhere";
 
-/// Lets commands that choose no server find this one. The server can run without that.
-pub fn note_state(settings: &Settings) {
+/// Registers a state directory outside `state/`, so that commands which cover all servers find it.
+/// A failure is only a warning, because the server can run without this.
+pub fn register_state_dir(settings: &Settings) {
     if settings.state_dir.parent() == Some(&settings.home.state_root()) {
         return;
     }
     let Some(dir) = settings.state_dir.to_str() else { return };
-    let note = settings.home.path().join(NOTES).join(short_hash(dir.as_bytes(), 16));
+    let entry = settings.home.path().join(REGISTRY_DIR).join(short_hash(dir.as_bytes(), 16));
     let text = format!("{}/{dir}", settings.server_id);
-    if file_text(&note).ok().as_ref() != Some(&text)
-        && let Err(error) = files::replace(&note, text.as_bytes())
+    if file_text(&entry).ok().as_ref() != Some(&text)
+        && let Err(error) = files::replace(&entry, text.as_bytes())
     {
-        warn(format!("reports will need --state-dir: cannot write {}: {error}", note.display()));
+        warn(format!("reports will need --state-dir: cannot write {}: {error}", entry.display()));
     }
 }
 
-fn read_note(note: &Path) -> Option<ServerState> {
-    let text = file_text(note).ok()?;
+fn read_registry_entry(entry: &Path) -> Option<ServerState> {
+    let text = file_text(entry).ok()?;
     text.split_once('/').map(|(id, dir)| ServerState { id: id.into(), dir: dir.into() })
 }
 
 /// Every server that has a state directory: those in `state/`, and those placed elsewhere.
 pub fn all_states(home: &Home) -> Result<Vec<ServerState>> {
-    let mut states = placed_states(home)?;
+    let mut states = registered_states(home)?;
     for dir in list(&home.state_root())?.into_iter().filter(|dir| dir.is_dir()) {
         let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
         states.push(ServerState { id, dir });
@@ -41,27 +43,31 @@ pub fn all_states(home: &Home) -> Result<Vec<ServerState>> {
     Ok(distinct(states))
 }
 
-/// Those that a profile of the home or a note places.
-pub(super) fn placed_states(home: &Home) -> Result<Vec<ServerState>> {
-    // The dashboard asks every few seconds, so a fault is named only when it is new.
-    static NAMED: Mutex<Vec<Error>> = Mutex::new(Vec::new());
-    let (mut states, mut faults) = (Vec::new(), Vec::new());
+/// Returns the state directories that a profile in the home names, or that are registered.
+pub(super) fn registered_states(home: &Home) -> Result<Vec<ServerState>> {
+    // The dashboard calls this every few seconds, so warn about each error only when it is new.
+    static REPORTED: Mutex<Vec<Error>> = Mutex::new(Vec::new());
+    let (mut states, mut errors) = (Vec::new(), Vec::new());
     for file in Profile::files(home)? {
         match Profile::open(&file) {
             Ok(profile) => states.push(profile.state(home, profile.name())),
-            Err(error) => faults.push(error),
+            Err(error) => errors.push(error),
         }
     }
-    let named = std::mem::replace(&mut *lock(&NAMED), faults.clone());
-    for error in faults.iter().filter(|error| !named.contains(error)) {
+    let reported = std::mem::replace(&mut *lock(&REPORTED), errors.clone());
+    for error in errors.iter().filter(|error| !reported.contains(error)) {
         warn(format!("skipping a profile: {error}"));
     }
-    states.extend(list(&home.path().join(NOTES))?.iter().filter_map(|note| read_note(note)));
+    states.extend(
+        list(&home.path().join(REGISTRY_DIR))?
+            .iter()
+            .filter_map(|entry| read_registry_entry(entry)),
+    );
     states.retain(|state| state.dir.is_dir());
     Ok(states)
 }
 
-/// Sorted by id, with each directory once, under the first id that it has.
+/// Sorts by id and removes repeated directories. A directory keeps the first id that it had.
 pub(super) fn distinct(mut states: Vec<ServerState>) -> Vec<ServerState> {
     let mut seen = std::collections::HashSet::new();
     states.retain(|state| {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::home::{expand_tilde, here, locate};
-use super::reference::Filler;
-use super::source::Place;
+use super::home::{expand_tilde, locate, working_dir};
+use super::reference::ReferenceExpander;
+use super::source::KeyPath;
 use super::{Auth, ClientAuthMethod, OAuth2, OAuthFlow, Remote, Stdio, Tls, TokenCommand};
 use crate::base::Result;
 use crate::http::client::Url;
@@ -44,14 +44,15 @@ pub struct AuthBlock {
 }
 
 impl UpstreamBlock {
-    /// `None` if the block names no server, and leaves that to the command line.
+    /// Returns the stated or implied transport, or `None` if the block leaves the server to the
+    /// command line.
     pub fn transport(&self) -> Option<Transport> {
         let by_url = (!self.url.is_empty()).then_some(Transport::Http);
         self.transport.or(by_url).or((!self.command.is_empty()).then_some(Transport::Stdio))
     }
 
-    /// `url_key` is what the file calls the URL.
-    pub fn check(&self, place: &Place<'_>, url_key: &str) -> Result<()> {
+    /// Checks that the keys fit together. `url_key` is the name of the URL's key in this file.
+    pub fn check(&self, place: &KeyPath<'_>, url_key: &str) -> Result<()> {
         let (has_command, has_url) = (!self.command.is_empty(), !self.url.is_empty());
         match self.transport {
             None => place.require(
@@ -79,14 +80,14 @@ impl UpstreamBlock {
         }
     }
 
-    pub fn stdio(&self, place: &Place<'_>, filler: &mut Filler) -> Result<Stdio> {
+    pub fn stdio(&self, place: &KeyPath<'_>, expander: &mut ReferenceExpander) -> Result<Stdio> {
         let mut stdio = Stdio {
             command: expand_tilde(Path::new(&self.command)).into(),
             args: self.args.iter().map(Into::into).collect(),
             env: self.env.clone(),
-            cwd: self.cwd.as_ref().map(|cwd| locate(cwd, here())),
+            cwd: self.cwd.as_ref().map(|cwd| locate(cwd, working_dir())),
         };
-        filler.environment(&place.inside("env"), &mut stdio.env)?;
+        expander.environment(&place.inside("env"), &mut stdio.env)?;
         if self.transport == Some(Transport::Mock) {
             stdio.command =
                 std::env::current_exe().map_err(|cause| place.error("transport", cause))?.into();
@@ -97,10 +98,10 @@ impl UpstreamBlock {
 
     pub fn remote(
         &self,
-        place: &Place<'_>,
+        place: &KeyPath<'_>,
         url_key: &str,
         auth: Auth,
-        filler: &mut Filler,
+        expander: &mut ReferenceExpander,
     ) -> Result<Remote> {
         let beside =
             |path: &Option<PathBuf>| path.as_ref().map(|path| locate(path, place.directory()));
@@ -112,9 +113,9 @@ impl UpstreamBlock {
         };
         let mut remote = Remote { url: self.url.clone(), headers: self.headers.clone(), tls, auth };
         if !remote.url.is_empty() {
-            filler.url(place, url_key, &mut remote.url)?;
+            expander.url(place, url_key, &mut remote.url)?;
         }
-        filler.headers(&place.inside("headers"), &mut remote.headers)?;
+        expander.headers(&place.inside("headers"), &mut remote.headers)?;
         Ok(remote)
     }
 }
@@ -127,7 +128,7 @@ impl AuthBlock {
             .or(self.token_command.as_ref().map(|_| "tokenCommand"))
     }
 
-    pub fn check(&mut self, place: &Place<'_>) -> Result<()> {
+    pub fn check(&mut self, place: &KeyPath<'_>) -> Result<()> {
         if let Some(token_command) = &self.token_command {
             place.require(
                 self.oauth2.is_none(),
@@ -140,7 +141,7 @@ impl AuthBlock {
         self.oauth2.as_mut().map_or(Ok(()), |oauth| check_oauth(oauth, &place.inside("oauth2")))
     }
 
-    pub fn resolve(&self, place: &Place<'_>, filler: &mut Filler) -> Result<Auth> {
+    pub fn resolve(&self, place: &KeyPath<'_>, expander: &mut ReferenceExpander) -> Result<Auth> {
         let Some(mut oauth) = self.oauth2.clone() else {
             return Ok(self.token_command.clone().map_or(Auth::Unconfigured, Auth::TokenCommand));
         };
@@ -148,14 +149,14 @@ impl AuthBlock {
             [("clientId", &mut oauth.client_id), ("clientSecret", &mut oauth.client_secret)]
         {
             if let Some(value) = value {
-                filler.text(&place.inside("oauth2"), key, value)?;
+                expander.text(&place.inside("oauth2"), key, value)?;
             }
         }
         Ok(Auth::OAuth2(Box::new(oauth)))
     }
 }
 
-fn check_oauth(oauth: &mut OAuth2, place: &Place<'_>) -> Result<()> {
+fn check_oauth(oauth: &mut OAuth2, place: &KeyPath<'_>) -> Result<()> {
     // In the profiles of the Go tool, a zero or an empty text stands for "not given".
     oauth.callback_port.take_if(|port| *port == 0);
     oauth.client_id.take_if(|id| id.is_empty());

@@ -1,5 +1,5 @@
-//! Values that keep more of a file than serde's own types do. They work through `Source` alone,
-//! and not below `#[serde(flatten)]` or `#[serde(untagged)]`, which lose places.
+//! Value types that keep the key order and number spelling which serde's own types lose. They work
+//! only through `Source`, and not below `#[serde(flatten)]` or `#[serde(untagged)]`.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
-/// The name under which [`JsonText`] makes itself known to the decoder.
+/// The newtype name by which the decoder recognises [`JsonText`].
 pub(super) const JSON_TEXT: &str = "$JsonText";
 
 /// A map in file order. No key is repeated.
@@ -24,7 +24,8 @@ impl<V> Default for Ordered<V> {
     }
 }
 
-/// For a key that switches a protection on: written without a value, it must not pass for absent.
+/// Deserializes an optional key, but does not read null as absent. Use it for a key that switches a
+/// protection on, so that a forgotten value does not silently switch it off.
 pub fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     decoder: D,
 ) -> Result<Option<T>, D::Error> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::keys::{Member, same_key};
 use crate::base::text::shell_quote;
 use crate::json::{Json, Kind};
-use crate::syntax::shell::{self, Command, Fault};
+use crate::syntax::shell::{self, Command, ShellError};
 
 /// In one object. Each is read together with the members beside it.
 const MAX_COMMAND_KEYS: usize = 64;
@@ -56,7 +56,7 @@ pub fn each_command_text(
 pub fn check_pipelines(
     text: &str,
     check: &mut dyn FnMut(&[Command]) -> Result<(), String>,
-) -> Result<Option<Fault>, String> {
+) -> Result<Option<ShellError>, String> {
     let mut refusal = None;
     let reading = shell::each_pipeline(text, &mut |pipeline| {
         refusal = refusal.take().or_else(|| check(pipeline).err());

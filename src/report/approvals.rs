@@ -1,32 +1,31 @@
-//! Approvals as the ledger tells them: a request joined with its settlement.
+//! Reads approvals from the ledger, joining each request with the event that settled it.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use super::Reading;
+use super::ReportReader;
 use crate::approval::Store;
 use crate::base::clock::{self, rfc3339};
 use crate::config::Home;
 use crate::ledger::{Entry, EventKind, Item, Kinds};
 
 pub const EVENTS: &[EventKind] = &[EventKind::ApprovalRequested, EventKind::ApprovalSettled];
-/// Requests kept in wait of their settlement. Past this, one is given out as unsettled.
+/// How many unsettled requests are kept in memory. Beyond this, one is reported as unsettled.
 const MAX_WAITING: usize = 4096;
 
 /// `approvalId`, `server`, `traceId`, `status`, `requestedAt`, `settledAt`, and the events' details.
 type Approval = BTreeMap<String, String>;
 
-/// Gives out each approval when it is settled, and the others at the end: `pending` if it can
-/// still be decided, else `unsettled`.
+/// Visits each approval when it is settled, and the others at the end: as `pending` if they can
+/// still be decided, else as `unsettled`.
 pub(super) fn each(
-    reading: &mut Reading,
+    reader: &mut ReportReader,
     home: &Home,
     visit: &mut dyn FnMut(&Approval) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut waiting: BTreeMap<String, Approval> = BTreeMap::new();
-    reading.each(Kinds::Events(EVENTS), &mut |Entry {
-                                                   source, unix_ms, trace_id, item, ..
-                                               }| {
+    reader.each(Kinds::Events(EVENTS), &mut |entry| {
+        let Entry { source, unix_ms, trace_id, item, .. } = entry;
         let Item::Event(kind, details) = item else { return Ok(()) };
         let id = details.get("approvalId").cloned().unwrap_or_default();
         let mut approval = waiting.remove(&id).unwrap_or_default();

@@ -1,13 +1,13 @@
-//! `explain`: a short account of each session.
+//! `explain`: a short summary of each session.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 
 use serde::{Serialize, Serializer};
 
-use super::Reading;
+use super::ReportReader;
 use super::summary::Counts;
-use super::terminal::{count, ruling};
+use super::terminal::{count, gate_and_reason};
 use crate::base::clock::rfc3339;
 use crate::base::text::{shorten, visible};
 use crate::ledger::{
@@ -16,7 +16,7 @@ use crate::ledger::{
 
 pub const DEFAULT_SESSIONS: usize = 10;
 pub const MAX_SESSIONS: usize = 200;
-/// Different lines under one heading. The rest is counted.
+/// How many distinct lines one heading shows. Further ones are only counted.
 const MAX_LINES: usize = 12;
 const MAX_LINE_PART_BYTES: usize = 200;
 
@@ -67,7 +67,7 @@ struct Line {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Account {
+struct SessionSummary {
     server: String,
     trace_id: String,
     #[serde(serialize_with = "as_time")]
@@ -77,7 +77,7 @@ struct Account {
     client: Option<String>,
     unsigned: bool,
     #[serde(skip)]
-    has_beginning: bool,
+    is_complete: bool,
     #[serde(rename = "outcomes")]
     counts: Counts,
     #[serde(flatten, serialize_with = "by_topic")]
@@ -95,22 +95,23 @@ fn by_topic<S: Serializer>(sections: &[Section], serializer: S) -> Result<S::Ok,
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
-    /// The one that was active last comes last.
-    sessions: VecDeque<Account>,
+    /// Ordered by last activity, oldest first.
+    sessions: VecDeque<SessionSummary>,
     has_earlier_sessions: bool,
 }
 
 impl Explanation {
-    /// The `limit` sessions that were active last.
-    pub fn read(reading: &mut Reading, limit: usize) -> Self {
+    /// Summarises the `limit` most recently active sessions.
+    pub fn read(reader: &mut ReportReader, limit: usize) -> Self {
         let mut all = Self::default();
-        reading.fold(Kinds::CallsAndEvents, &mut |entry| all.add(&entry, limit));
-        if all.sessions.iter().all(|account| account.has_beginning) {
+        reader.visit_all(Kinds::CallsAndEvents, &mut |entry| all.add(&entry, limit));
+        if all.sessions.iter().all(|session| session.is_complete) {
             return all;
         }
-        // A session that was dropped and came back has lost its beginning.
+        // A session that was evicted and then became active again lacks its first entries, so read
+        // the chosen sessions once more.
         let mut chosen = Self { has_earlier_sessions: true, ..Self::default() };
-        reading.fold(Kinds::CallsAndEvents, &mut |entry| {
+        reader.visit_all(Kinds::CallsAndEvents, &mut |entry| {
             if all.position(&entry).is_some() {
                 chosen.add(&entry, limit);
             }
@@ -123,7 +124,7 @@ impl Explanation {
     }
 
     pub fn text(&self) -> String {
-        let mut parts: Vec<String> = self.sessions.iter().map(Account::text).collect();
+        let mut parts: Vec<String> = self.sessions.iter().map(SessionSummary::text).collect();
         if self.has_earlier_sessions {
             parts.insert(0, "Earlier sessions are left out: use --limit N or --trace ID.\n".into());
         }
@@ -131,8 +132,8 @@ impl Explanation {
     }
 
     fn position(&self, entry: &Entry) -> Option<usize> {
-        self.sessions.iter().rposition(|account| {
-            account.trace_id == entry.trace_id && account.server == entry.source.server
+        self.sessions.iter().rposition(|session| {
+            session.trace_id == entry.trace_id && session.server == entry.source.server
         })
     }
 
@@ -141,26 +142,26 @@ impl Explanation {
         match self.position(entry) {
             Some(position) if position + 1 == self.sessions.len() => {}
             Some(position) => {
-                let account = self.sessions.remove(position);
-                self.sessions.extend(account);
+                let session = self.sessions.remove(position);
+                self.sessions.extend(session);
             }
             // The process writes some events, such as a policy's change, outside any session.
             None if matches!(event, Some(EventKind::PolicyLoaded | EventKind::PolicyRejected)) => {
                 return;
             }
-            None => self.sessions.push_back(Account {
+            None => self.sessions.push_back(SessionSummary {
                 server: entry.source.server.clone(),
                 trace_id: entry.trace_id.clone(),
                 first: entry.unix_ms,
-                has_beginning: !self.has_earlier_sessions || event == Some(EventKind::SessionStart),
-                ..Account::default()
+                is_complete: !self.has_earlier_sessions || event == Some(EventKind::SessionStart),
+                ..SessionSummary::default()
             }),
         }
-        let Some(account) = self.sessions.back_mut() else { return };
-        account.last = account.last.max(entry.unix_ms);
+        let Some(session) = self.sessions.back_mut() else { return };
+        session.last = session.last.max(entry.unix_ms);
         match &entry.item {
-            Item::Call(call) => account.add_call(call),
-            Item::Event(kind, details) => account.add_event(*kind, details),
+            Item::Call(call) => session.add_call(call),
+            Item::Event(kind, details) => session.add_event(*kind, details),
         }
         if self.sessions.len() > limit {
             self.sessions.pop_front();
@@ -169,14 +170,15 @@ impl Explanation {
     }
 }
 
-impl Account {
+impl SessionSummary {
     fn add_call(&mut self, call: &Call) {
         self.counts.add(call.outcome);
         self.unsigned |= call.unsigned;
         let mut note = |topic, detail: &str| self.note(topic, &call.tool, &call.target, detail);
-        let why = || ruling(call).unwrap_or_default();
+        let why = || gate_and_reason(call).unwrap_or_default();
         match (call.outcome, call.mutation) {
-            // The guardian's own tools touch nothing on the server. Their events tell the story.
+            // Skip the guardian's own tools. They touch nothing on the server, and their events are
+            // listed.
             (CallOutcome::Success, _) if call.tool.starts_with("governance_") => {}
             (CallOutcome::Success, Mutation::Readonly) => note(Topic::Read, ""),
             (CallOutcome::Success, Mutation::Mutating) => note(Topic::Changed, ""),
@@ -218,13 +220,13 @@ impl Account {
                 (Topic::Approvals, format!("{}{scope}", get("status")))
             }
             _ => {
-                let told = details
+                let shown = details
                     .iter()
                     .filter(|(key, _)| !["tool", "fingerprint"].contains(&key.as_str()));
                 let name = name_of(kind).replace('_', " ");
                 (
                     Topic::Notices,
-                    told.fold(name, |all, (key, text)| format!("{all}, {key}: {text}")),
+                    shown.fold(name, |all, (key, text)| format!("{all}, {key}: {text}")),
                 )
             }
         };
@@ -266,7 +268,9 @@ impl Account {
             TOPICS.iter().zip(&self.sections).filter(|(_, s)| s.total > 0)
         {
             let _ = writeln!(text, "  {heading}:");
-            section.items.iter().for_each(|line| text += &line.text());
+            for line in &section.items {
+                text += &line.text();
+            }
             let left_out = section.total - section.items.iter().map(|line| line.times).sum::<u64>();
             if left_out > 0 {
                 let _ = writeln!(text, "    and {left_out} more");

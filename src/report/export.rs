@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::fields::CALL_FIELDS;
-use super::otlp::{self, Origin, Signal};
-use super::{Reading, Value, Writer, approvals, to_json};
+use super::otlp::{self, LedgerIdentity, Signal};
+use super::{JsonWriter, ReportReader, Value, approvals, to_json};
 use crate::base::clock::{rfc3339, unix_ms};
 use crate::base::text::{any_byte, visible};
 use crate::config::{Home, ServerState};
@@ -33,21 +33,22 @@ impl Format {
     ];
 }
 
-/// Fails only if `out` does. What could not be read is in the reading's warnings.
+/// Writes the export. It fails only if `out` does: files that could not be read are listed in the
+/// reader's warnings.
 pub fn write(
-    reading: &mut Reading,
+    reader: &mut ReportReader,
     home: &Home,
     format: Format,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut json = Writer::default();
+    let mut json = JsonWriter::default();
     match format {
-        Format::Bundle => bundle(reading, home, out),
-        Format::JsonLines => {
-            reading.each(Kinds::CallsAndEvents, &mut |entry| writeln!(out, "{}", json.only(&entry)))
-        }
-        Format::Csv => csv(reading, out),
-        Format::Otlp(signal) => otlp_lines(reading, home, signal, out),
+        Format::Bundle => bundle(reader, home, out),
+        Format::JsonLines => reader.each(Kinds::CallsAndEvents, &mut |entry| {
+            writeln!(out, "{}", json.entry_object(&entry))
+        }),
+        Format::Csv => csv(reader, out),
+        Format::Otlp(signal) => otlp_lines(reader, home, signal, out),
     }
 }
 
@@ -60,36 +61,36 @@ struct Server<'a> {
     public_key: Option<String>,
 }
 
-fn bundle(reading: &mut Reading, home: &Home, out: &mut dyn Write) -> io::Result<()> {
-    let servers = reading.states.iter().map(|state| {
-        let Origin { controller_id, head } = Origin::read(home, &state.dir);
+fn bundle(reader: &mut ReportReader, home: &Home, out: &mut dyn Write) -> io::Result<()> {
+    let servers = reader.states.iter().map(|state| {
+        let LedgerIdentity { controller_id, head } = LedgerIdentity::read(home, &state.dir);
         let (head, public_key) = head.map(|head| (head.hash, head.public_key)).unzip();
         Server { id: &state.id, controller_id, head, public_key }
     });
     let (now, servers) = (rfc3339(unix_ms()), to_json(&servers.collect::<Vec<_>>()));
     write!(out, r#"{{"schema_version":"mcp.audit.v1","exported_at":"{now}","servers":{servers}"#)?;
     out.write_all(b",\"events\":[")?;
-    let (mut json, mut separator, mut has_approvals) = (Writer::default(), "\n", false);
-    reading.each(Kinds::CallsAndEvents, &mut |entry| {
+    let (mut json, mut separator, mut has_approvals) = (JsonWriter::default(), "\n", false);
+    reader.each(Kinds::CallsAndEvents, &mut |entry| {
         has_approvals |=
             matches!(entry.item, Item::Event(kind, _) if approvals::EVENTS.contains(&kind));
-        write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), json.only(&entry))
+        write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), json.entry_object(&entry))
     })?;
     out.write_all(b"\n],\"approvals\":[")?;
     if has_approvals {
         separator = "\n";
-        approvals::each(reading, home, &mut |approval| {
+        approvals::each(reader, home, &mut |approval| {
             write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), to_json(approval))
         })?;
     }
-    writeln!(out, "\n],\"warnings\":{}}}", to_json(&reading.warnings))
+    writeln!(out, "\n],\"warnings\":{}}}", to_json(&reader.warnings))
 }
 
-fn csv(reading: &mut Reading, out: &mut dyn Write) -> io::Result<()> {
+fn csv(reader: &mut ReportReader, out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<&str> = CALL_FIELDS.iter().map(|(name, _)| *name).collect();
     write!(out, "{}\r\n", names.join(","))?;
-    let mut row = Writer::default();
-    reading.each(Kinds::Calls, &mut |entry| {
+    let mut row = JsonWriter::default();
+    reader.each(Kinds::Calls, &mut |entry| {
         let Some(call) = entry.call() else { return Ok(()) };
         row.0.clear();
         for (_, get) in CALL_FIELDS {
@@ -106,8 +107,8 @@ fn csv(reading: &mut Reading, out: &mut dyn Write) -> io::Result<()> {
     })
 }
 
-/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-/// Where the list separator is a semicolon, it takes one for the start of a cell.
+/// Appends a CSV cell. Text that starts like a formula gets an apostrophe, so that a spreadsheet
+/// does not run it. So does text after a semicolon, which starts a new cell in some locales.
 fn push_cell(row: &mut String, text: &str) {
     let is_plain = |byte: u8| byte.is_ascii_alphabetic() | matches!(byte, b'-'..=b':' | b'_');
     if !any_byte(text, |byte| !is_plain(byte)) && !text.starts_with('-') {
@@ -125,24 +126,25 @@ fn push_cell(row: &mut String, text: &str) {
 }
 
 fn otlp_lines(
-    reading: &mut Reading,
+    reader: &mut ReportReader,
     home: &Home,
     signal: Signal,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let origin = |state: &ServerState| (state.dir.clone(), Origin::read(home, &state.dir));
-    let origins: Vec<_> = reading.states.iter().map(origin).collect();
-    let origin_of = |source: &Source| {
-        let found = origins.iter().find(|(dir, _)| dir.as_os_str() == source.state_dir);
-        found.map(|(_, origin)| origin)
+    let identity =
+        |state: &ServerState| (state.dir.clone(), LedgerIdentity::read(home, &state.dir));
+    let identities: Vec<_> = reader.states.iter().map(identity).collect();
+    let identity_of = |source: &Source| {
+        let found = identities.iter().find(|(dir, _)| dir.as_os_str() == source.state_dir);
+        found.map(|(_, identity)| identity)
     };
     let mut flush = |batch: &mut Vec<Entry>| {
-        let body = otlp::request(signal, batch, &origin_of);
+        let body = otlp::request(signal, batch, &identity_of);
         batch.clear();
         body.map_or(Ok(()), |body| writeln!(out, "{body}"))
     };
     let mut batch = Vec::new();
-    reading.each(Kinds::CallsAndEvents, &mut |entry| {
+    reader.each(Kinds::CallsAndEvents, &mut |entry| {
         batch.push(entry);
         if batch.len() < OTLP_BATCH { Ok(()) } else { flush(&mut batch) }
     })?;

@@ -1,6 +1,6 @@
 //! The named fields of an entry, which JSON and CSV share.
 
-use super::writer::{Value, Writer};
+use super::writer::{JsonWriter, Value};
 use crate::base::clock::rfc3339;
 use crate::ledger::{Call, Entry, Item, name_of};
 
@@ -36,8 +36,8 @@ pub const CALL_FIELDS: &[(&str, Getter)] = &[
     ("hash", |entry, _| Value::text(&entry.hash)),
 ];
 
-impl Writer {
-    /// The members of a line of `view --json` or `export --format jsonl`.
+impl JsonWriter {
+    /// Writes the entry's members, as in a line of `view --json` or `export --format jsonl`.
     pub fn fields(&mut self, entry: &Entry) {
         match &entry.item {
             Item::Call(call) => {
@@ -63,8 +63,8 @@ impl Writer {
         }
     }
 
-    /// The entry's object, in place of all that was written before.
-    pub fn only(&mut self, entry: &Entry) -> &str {
+    /// Replaces the buffer's content with the entry's JSON object, and returns it.
+    pub fn entry_object(&mut self, entry: &Entry) -> &str {
         self.0.clear();
         self.0.push('{');
         self.fields(entry);
@@ -74,5 +74,5 @@ impl Writer {
 }
 
 pub fn entry_json(entry: &Entry) -> String {
-    Writer::default().only(entry).to_owned()
+    JsonWriter::default().entry_object(entry).to_owned()
 }

@@ -1,4 +1,4 @@
-//! Reports: what the ledger holds, put for people and for other programs.
+//! Reports on the ledger, for people and for other programs.
 
 mod approvals;
 pub mod explain;
@@ -6,7 +6,7 @@ pub mod export;
 mod fields;
 pub mod otlp;
 mod progress;
-mod reading;
+mod reader;
 mod since;
 pub mod summary;
 pub mod terminal;
@@ -15,6 +15,6 @@ mod writer;
 
 pub use fields::entry_json;
 pub use progress::Progress;
-pub use reading::Reading;
+pub use reader::ReportReader;
 pub use since::parse_since;
-pub use writer::{Value, Writer, to_json};
+pub use writer::{JsonWriter, Value, to_json};

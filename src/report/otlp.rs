@@ -1,11 +1,11 @@
-//! Entries as OTLP/HTTP JSON: ids in hex, enums as integers, 64-bit integers as strings.
-//! Ids derive from the receipt's hash, so an entry that is sent twice is the same twice.
+//! Encodes entries as OTLP/HTTP JSON: ids in hex, enums as integers, 64-bit integers as strings.
+//! Ids derive from the receipt's hash, so an entry that is sent twice has the same ids both times.
 
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::terminal::ruling;
-use super::{Value, Writer};
+use super::terminal::gate_and_reason;
+use super::{JsonWriter, Value};
 use crate::base::crypto::short_hash;
 use crate::base::encoding::from_hex;
 use crate::base::{VERSION, clock};
@@ -26,14 +26,14 @@ pub enum Signal {
     Traces,
 }
 
-/// What a state directory adds to the resource.
-pub struct Origin {
+/// The resource attributes that come from a state directory.
+pub struct LedgerIdentity {
     pub controller_id: Option<String>,
     pub head: Option<Head>,
 }
 
-impl Origin {
-    /// Leaves out what cannot be read, and writes nothing.
+impl LedgerIdentity {
+    /// Reads the attributes, leaving out any that cannot be read. It writes nothing.
     pub fn read(home: &Home, state_dir: &Path) -> Self {
         Self {
             controller_id: stored_controller_id(state_dir),
@@ -42,26 +42,29 @@ impl Origin {
     }
 }
 
-/// A record of an exporter's own, which is in no ledger.
+/// A record that an exporter creates itself, and that is not in the ledger.
 pub struct Notice<'a> {
     pub event: &'static str,
     /// The receipt or the head that it is about.
     pub hash: &'a str,
     pub source: &'a Source,
-    pub origin: &'a Origin,
+    pub identity: &'a LedgerIdentity,
 }
 
 /// A key, and a text that is left out if it is empty.
 type Attribute<'a> = (&'static str, Option<&'a str>);
 
 /// The attributes of the process that wrote an entry.
-pub fn resource<'a>(source: &'a Source, origin: Option<&'a Origin>) -> [Attribute<'a>; 7] {
-    let head = origin.and_then(|origin| origin.head.as_ref());
+pub fn resource<'a>(
+    source: &'a Source,
+    identity: Option<&'a LedgerIdentity>,
+) -> [Attribute<'a>; 7] {
+    let head = identity.and_then(|identity| identity.head.as_ref());
     [
         ("service.name", Some(SERVICE)),
         ("service.version", Some(VERSION)),
         ("mcp.server.id", Some(&source.server)),
-        ("mcp.controller.id", origin.and_then(|origin| origin.controller_id.as_deref())),
+        ("mcp.controller.id", identity.and_then(|identity| identity.controller_id.as_deref())),
         ("mcp.enforcement", Some(&*source.enforcement).filter(|mode| !mode.is_empty())),
         ("mcp.ledger.head", head.map(|head| head.hash.as_str())),
         ("mcp.ledger.public_key", head.map(|head| head.public_key.as_str())),
@@ -81,7 +84,7 @@ fn error_type(call: &Call) -> Option<&'static str> {
 pub fn request<'a>(
     signal: Signal,
     entries: &[Entry],
-    origin_of: &dyn Fn(&Source) -> Option<&'a Origin>,
+    identity_of: &dyn Fn(&Source) -> Option<&'a LedgerIdentity>,
 ) -> Option<String> {
     let mut groups: Vec<(&Source, Vec<&Entry>)> = Vec::new();
     for entry in entries.iter().filter(|entry| signal == Signal::Logs || entry.call().is_some()) {
@@ -92,18 +95,20 @@ pub fn request<'a>(
     }
     let mut body = Body::new(signal);
     for (source, group) in &groups {
-        body.start_resource(source, origin_of(source));
-        group.iter().for_each(|entry| body.item(entry));
+        body.start_resource(source, identity_of(source));
+        for entry in group {
+            body.item(entry);
+        }
         body.json.close("]}]},");
     }
     body.json.close("]}");
     Some(body.json.0).filter(|_| !groups.is_empty())
 }
 
-/// The body of a POST with that one record.
+/// Builds the body of a POST that holds only this notice.
 pub fn notice(signal: Signal, notice: &Notice) -> String {
     let (mut body, now) = (Body::new(signal), clock::unix_ms());
-    body.start_resource(notice.source, Some(notice.origin));
+    body.start_resource(notice.source, Some(notice.identity));
     body.json.raw(&["{"]);
     if signal == Signal::Logs {
         body.log_record(now, notice.event);
@@ -123,22 +128,22 @@ pub fn notice(signal: Signal, notice: &Notice) -> String {
 
 struct Body {
     signal: Signal,
-    json: Writer,
+    json: JsonWriter,
 }
 
 impl Body {
     fn new(signal: Signal) -> Self {
         let list = if signal == Signal::Logs { "resourceLogs" } else { "resourceSpans" };
-        Self { signal, json: Writer(format!(r#"{{"{list}":["#)) }
+        Self { signal, json: JsonWriter(format!(r#"{{"{list}":["#)) }
     }
 
-    fn start_resource(&mut self, source: &Source, origin: Option<&Origin>) {
+    fn start_resource(&mut self, source: &Source, identity: Option<&LedgerIdentity>) {
         let (scopes, items) = match self.signal {
             Signal::Logs => ("scopeLogs", "logRecords"),
             Signal::Traces => ("scopeSpans", "spans"),
         };
         self.json.raw(&[r#"{"resource":{"#]);
-        self.start_attributes(&resource(source, origin));
+        self.start_attributes(&resource(source, identity));
         self.json.close(&format!(
             r#"]}},"{scopes}":[{{"scope":{{"name":"{SERVICE}","version":"{VERSION}"}},"{items}":["#
         ));
@@ -181,7 +186,7 @@ impl Body {
         self.span(entry.unix_ms, call.duration_us.unwrap_or(0), &name);
         self.json.member("kind", &SPAN_KIND_CLIENT);
         if error_type(call).is_some() {
-            let message = call.error.clone().or_else(|| ruling(call)).unwrap_or_default();
+            let message = call.error.clone().or_else(|| gate_and_reason(call)).unwrap_or_default();
             self.json.raw(&[r#""status":{"code":"#, STATUS_ERROR, ","]);
             self.json.text("message", &message);
             self.json.close("},");
@@ -291,7 +296,8 @@ impl Body {
     }
 }
 
-/// `N` bytes in hex: the start of `digits`, or if that is no valid id, of their hash.
+/// Returns an id of `N` bytes in hex: the start of `digits` if that is a valid id, else the start
+/// of their hash.
 fn id<const N: usize>(digits: &str) -> Cow<'_, str> {
     let is_valid = |start: &&str| from_hex::<N>(start.as_bytes()).is_some_and(|id| id != [0; N]);
     let derived = || short_hash(digits.as_bytes(), N).into();

@@ -8,7 +8,7 @@ const DELAY: Duration = Duration::from_millis(300);
 const STEP_BYTES: u64 = 1 << 20;
 
 pub struct Progress {
-    /// When to draw next. `None` is never.
+    /// When to draw next, or `None` if progress is not shown.
     due: Option<Instant>,
     step: u64,
     is_drawn: bool,

@@ -6,7 +6,8 @@ use crate::base::encoding::parse_digits;
 const UNITS: [(char, u64); 5] =
     [('s', 1000), ('m', 60_000), ('h', 3_600_000), ('d', DAY_MS), ('w', 7 * DAY_MS)];
 
-/// An age such as `15m` or `7d`, a date, or a date and time, which is UTC unless it has an offset.
+/// Parses an age such as `15m` or `7d`, a date, or a date and time into Unix milliseconds. A time
+/// without an offset is UTC.
 pub fn parse_since(text: &str, now_ms: u64) -> Option<u64> {
     for (unit, unit_ms) in UNITS {
         if let Some(amount) = text.strip_suffix(unit) {

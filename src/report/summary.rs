@@ -5,14 +5,15 @@ use std::fmt::Write;
 
 use serde::{Serialize, Serializer};
 
-use super::Reading;
+use super::ReportReader;
 use super::terminal::duration;
 use crate::base::text::visible;
 use crate::ledger::{Call, CallOutcome, Kinds};
 
-/// An agent can make up any number of tool names. Those past this many share a row.
+/// Limits the rows, because an agent can make up any number of tool names. Further tools share one
+/// row.
 const MAX_TOOLS: usize = 1000;
-/// A longer cell pushes its own row aside, and no other.
+/// A longer cell does not widen its column. It only shifts the rest of its own row.
 const MAX_COLUMN_WIDTH: usize = 48;
 const OTHER_TOOLS: &str = "(other tools)";
 const PERCENTILES: [(&str, u64); 4] = [("p50", 50), ("p95", 95), ("p99", 99), ("max", 100)];
@@ -88,7 +89,9 @@ struct Row {
 impl Row {
     fn add(&mut self, call: &Call) {
         self.counts.add(call.outcome);
-        call.duration_us.into_iter().for_each(|us| self.duration_ms.add(us));
+        if let Some(us) = call.duration_us {
+            self.duration_ms.add(us);
+        }
     }
 }
 
@@ -100,11 +103,11 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn read(reading: &mut Reading) -> Self {
+    pub fn read(reader: &mut ReportReader) -> Self {
         let mut summary = Self::default();
         let mut positions: BTreeMap<String, usize> = BTreeMap::new();
         let mut key = String::new();
-        reading.fold(Kinds::Calls, &mut |entry| {
+        reader.visit_all(Kinds::Calls, &mut |entry| {
             let Some(call) = entry.call() else { return };
             let (mut server, mut tool) = (entry.source.server.as_str(), call.tool.as_str());
             key.clear();
@@ -129,7 +132,7 @@ impl Summary {
         self.tools.is_empty()
     }
 
-    /// A table. Rare outcomes get a column only if they occurred.
+    /// Formats the summary as a table. Rare outcomes get a column only if they occurred.
     pub fn text(&self) -> String {
         let is_shown =
             |at: usize| at <= CallOutcome::Blocked as usize || self.total.counts.0[at] > 0;
@@ -155,7 +158,7 @@ impl Summary {
     }
 }
 
-/// The first two columns are text, the others numbers.
+/// Aligns the columns: the first two, which are text, to the left, and the numbers to the right.
 fn aligned(table: &[Vec<String>]) -> String {
     let mut widths = Vec::new();
     for cells in table {

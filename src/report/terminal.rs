@@ -7,8 +7,8 @@ use crate::base::text::{prefix, shorten, visible};
 use crate::ledger::{Action, Call, CallOutcome, Entry, Item, name_of};
 
 const SHORT_TRACE_ID: usize = 8;
-/// Of a reason or an error in a line of `view`. JSON has all that was recorded.
-const MAX_REMARK_BYTES: usize = 120;
+/// How much of a reason or an error a line of `view` shows. The JSON output has all of it.
+const MAX_REASON_BYTES: usize = 120;
 
 #[derive(Clone, Copy)]
 pub(super) enum Colour {
@@ -47,7 +47,9 @@ impl Style {
             Item::Call(call) => line.add_call(call),
             Item::Event(kind, details) => {
                 line.add(&name_of(kind), 0);
-                details.iter().for_each(|(key, text)| line.add(&format!("{key}={text}"), 0));
+                for (key, text) in details {
+                    line.add(&format!("{key}={text}"), 0);
+                }
             }
         }
         line.0 + "\n"
@@ -76,7 +78,7 @@ fn colour_of(call: &Call) -> Colour {
 struct Line(String);
 
 impl Line {
-    /// A further cell, which is at least `width` wide.
+    /// Appends a cell that is at least `width` wide.
     fn add(&mut self, text: &str, width: usize) {
         self.0.extend(["  ", &visible(text)]);
         self.0.extend(repeat_n(' ', width - text.chars().take(width).count()));
@@ -86,9 +88,11 @@ impl Line {
         self.add(&call.tool, 0);
         let is_approved = call.action == Action::Confirm && call.outcome != CallOutcome::Blocked;
         let took = call.duration_us.map(|us| ["(", &duration(us), ")"].concat());
-        let why = ruling(call).filter(|_| !is_approved).map(|ruling| gist(&ruling, &call.target));
+        let why = gate_and_reason(call)
+            .filter(|_| !is_approved)
+            .map(|gate_and_reason| short_reason(&gate_and_reason, &call.target));
         let [why, error] =
-            [&why, &call.error].map(|text| Some(shorten(text.as_ref()?, MAX_REMARK_BYTES)));
+            [&why, &call.error].map(|text| Some(shorten(text.as_ref()?, MAX_REASON_BYTES)));
         let remarks = [
             Some(&*call.target).filter(|target| !target.is_empty()),
             took.as_deref(),
@@ -99,21 +103,24 @@ impl Line {
             why.as_deref(),
             error.as_deref(),
         ];
-        remarks.into_iter().flatten().for_each(|remark| self.add(remark, 0));
+        for remark in remarks.into_iter().flatten() {
+            self.add(remark, 0);
+        }
     }
 }
 
-/// A reason without the target, which the line has already, and without its advice to the agent.
-fn gist(ruling: &str, target: &str) -> String {
-    let mut text = ruling.replace(&format!(" `{target}`"), "");
+/// Shortens a reason to its first sentence and drops the target, which the line already shows.
+/// Later sentences are advice to the agent.
+fn short_reason(gate_and_reason: &str, target: &str) -> String {
+    let mut text = gate_and_reason.replace(&format!(" `{target}`"), "");
     let mut stops = text.match_indices(". ").map(|(at, _)| at);
     let end = stops.find(|&at| text[at + 2..].starts_with(char::is_uppercase));
     text.truncate(end.unwrap_or(text.len()));
     text
 }
 
-/// What objected to the call and why, as in `policy files.default: not allowed`.
-pub(super) fn ruling(call: &Call) -> Option<String> {
+/// Describes which gate objected to the call and why, as in `policy files.default: not allowed`.
+pub(super) fn gate_and_reason(call: &Call) -> Option<String> {
     let gate = call.gate.map(|gate| match &call.rule_id {
         Some(rule) => format!("{} {rule}", name_of(gate)),
         None => name_of(gate),

@@ -1,4 +1,4 @@
-//! The answer of `verify`, over all the chosen servers.
+//! The result of `verify` for all the chosen servers.
 
 use std::fmt::Write;
 
@@ -28,7 +28,7 @@ pub enum Integrity {
 #[serde(rename_all = "camelCase")]
 pub struct Verification {
     pub status: Integrity,
-    /// Those that have, or have had, any receipts.
+    /// The servers that have, or have had, any receipts.
     pub servers: Vec<Verdict>,
     pub missing_anchors: Vec<String>,
 }

@@ -1,4 +1,5 @@
-//! Writing the JSON of entries, of which an export has millions. It is safe to print on a terminal.
+//! A fast JSON writer for entries, of which an export has millions. Its output is safe to print on
+//! a terminal.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -21,14 +22,17 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Each member or item is written with a comma after it, and `close` takes back the last.
+/// Builds JSON text. Each member or item is written with a trailing comma, and `close` removes the
+/// last one.
 #[derive(Default)]
-pub struct Writer(pub String);
+pub struct JsonWriter(pub String);
 
-impl Writer {
+impl JsonWriter {
     #[inline]
     pub fn raw(&mut self, parts: &[&str]) {
-        parts.iter().for_each(|part| self.0.push_str(part));
+        for part in parts {
+            self.0.push_str(part);
+        }
     }
 
     pub fn close(&mut self, end: &str) {
@@ -38,7 +42,7 @@ impl Writer {
         self.0.push_str(end);
     }
 
-    /// The key is one of ours, which needs no escapes.
+    /// Writes one member. The key is not escaped, so it must be one of our own.
     pub fn member(&mut self, key: &str, value: &Value) {
         self.0.push('"');
         self.0.push_str(key);
@@ -77,7 +81,7 @@ impl Writer {
     }
 }
 
-/// For what is written only once in a report.
+/// Serializes a value through serde, with hidden characters escaped. Use it outside hot loops.
 pub fn to_json(value: &impl serde::Serialize) -> String {
     visible(&serde_json::to_string(value).unwrap_or_default()).into_owned()
 }
@@ -88,7 +92,7 @@ mod tests {
 
     #[test]
     fn values_are_json_without_hidden_characters() {
-        let mut json = Writer::default();
+        let mut json = JsonWriter::default();
         for number in [0, 15, 1840, 20_000] {
             json.member("n", &Value::Thousandths(number));
         }

@@ -1,10 +1,10 @@
-//! The rules without subschemas.
+//! Checks the rules that have no subschemas.
 
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Schema;
-use super::check::{Checker, Outcome};
+use super::check::{CheckResult, Checker};
 use super::equality::are_unique;
 use super::number::Decimal;
 use super::rule::{PatternId, Rule};
@@ -12,10 +12,10 @@ use crate::json::{Json, Kind};
 use crate::syntax::regex::Truth::{Maybe, Yes};
 use crate::syntax::regex::{Budget, Exhausted};
 
-/// What patterns remember grows by about ten bytes a step, and is dropped after so many.
-const STEPS_REMEMBERED: usize = 400_000;
+/// The patterns' caches grow by about ten bytes a step, and are cleared after this many steps.
+const MAX_CACHED_STEPS: usize = 400_000;
 
-/// A string's text, at the price of reading it.
+/// Returns a string's text, and charges the budget for decoding it.
 #[inline]
 pub fn text<'a>(value: Json<'a>, budget: &mut Budget) -> Result<Cow<'a, str>, Exhausted> {
     let text = value.as_str().unwrap_or_default();
@@ -30,10 +30,10 @@ pub fn number<'a>(value: Json<'a>, budget: &mut Budget) -> Result<Decimal<'a>, E
 }
 
 impl<'a> Checker<'a> {
-    pub fn assertion(&mut self, rule: &'a Rule, value: Json<'a>) -> Outcome {
+    pub fn assertion(&mut self, rule: &'a Rule, value: Json<'a>) -> CheckResult {
         let budget = &mut self.budget;
         let holds = match (rule, value.kind()) {
-            (Rule::Among(values, _), _) => values.contain(value, budget)?,
+            (Rule::Enum(values, _), _) => values.contain(value, budget)?,
             (Rule::Bound { limit, wrong, exclusive }, Kind::Number) => {
                 budget.spend((limit.len() + value.raw().len()) / 8)?;
                 let side = match (value.as_u64(), limit.parse()) {
@@ -85,17 +85,19 @@ impl<'a> Checker<'a> {
         Ok(count)
     }
 
-    pub fn matches(&mut self, pattern: PatternId, text: &str) -> Outcome {
+    pub fn matches(&mut self, pattern: PatternId, text: &str) -> CheckResult {
         let (Schema { patterns, pattern_steps, .. }, before) = (self.schema, self.budget.0);
         let truth = patterns[pattern].0.is_match(text, &mut self.budget);
         let steps = before - self.budget.0;
-        if pattern_steps.fetch_add(steps, Relaxed) + steps > STEPS_REMEMBERED {
+        if pattern_steps.fetch_add(steps, Relaxed) + steps > MAX_CACHED_STEPS {
             pattern_steps.store(0, Relaxed);
-            patterns.iter().for_each(|(regex, _)| regex.forget());
+            for (regex, _) in patterns {
+                regex.clear_cache();
+            }
         }
         let truth = truth?;
         if truth == Maybe {
-            self.doubted_pattern = Some(pattern);
+            self.uncertain_pattern = Some(pattern);
         }
         Ok(truth)
     }

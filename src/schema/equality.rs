@@ -1,7 +1,7 @@
 //! Equality as JSON Schema means it: key order, escapes and a number's spelling do not count.
 //!
-//! Values are compared by hashes under a random key, so that none is ever copied. Two different
-//! values pass for equal once in 2^64 times, and nobody can choose them so.
+//! Values are compared by their hashes under a random key, so that none is ever copied. Two
+//! different values collide once in 2^64 times, and nobody can choose values that do.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -32,7 +32,8 @@ fn hash(value: Json<'_>, key: &RandomState, budget: &mut Budget) -> Result<u64, 
             })?
         }
         Kind::String => match text(value, budget)? {
-            // Halves of surrogate pairs all read as this character, and yet differ.
+            // All unpaired surrogates decode to U+FFFD, so hash the canonical spelling to tell them
+            // apart.
             text if text.contains('\u{fffd}') => of_pair(of_bytes(canonical(value).as_bytes()), 0),
             text => of_bytes(text.as_bytes()),
         },
@@ -45,14 +46,16 @@ fn hash(value: Json<'_>, key: &RandomState, budget: &mut Budget) -> Result<u64, 
 }
 
 pub fn are_unique(array: Json<'_>, budget: &mut Budget) -> Result<bool, Exhausted> {
-    // Among millions of items two hashes may meet by chance, but not under two keys.
+    // Among millions of items two hashes may collide by chance, so confirm a collision under a
+    // second key.
     Ok(hashes_differ(array, budget)? || hashes_differ(array, budget)?)
 }
 
 fn hashes_differ(array: Json<'_>, budget: &mut Budget) -> Result<bool, Exhausted> {
     let (key, mut hashes, mut items) = (RandomState::new(), Vec::new(), array.items().peekable());
     budget.spend(8)?;
-    // In growing batches, since a list of equal items is smaller than its hashes.
+    // Hash in growing batches, to stop early: the hashes of many equal items take more memory than
+    // the items.
     while items.peek().is_some() {
         for item in items.by_ref().take(1024.max(3 * hashes.len())) {
             hashes.push(hash(item, &key, budget)?);

@@ -1,9 +1,10 @@
-//! Words for faults. They quote the schema and the instance's keys, but never its values.
+//! Turns failed rules into messages. A message quotes the schema and the instance's keys, but never
+//! the instance's values.
 
 use std::cmp::Ordering;
 
 use super::Violation;
-use super::check::{Checker, Outcome};
+use super::check::{CheckResult, Checker};
 use super::rule::{Members, NodeId, Rule, TYPE_NAMES, Types};
 use crate::base::text::{shorten, visible};
 use crate::json::{Json, Kind, quote};
@@ -15,12 +16,12 @@ const MAX_NAMES_SHOWN: usize = 32;
 pub const MAX_QUOTED_BYTES: usize = 400;
 const MAX_KEY_BYTES: usize = 64;
 
-pub enum Fault<'a> {
+pub enum Mismatch<'a> {
     Type(Types),
     Rule(&'a Rule),
     UnknownMember(&'a Members),
     SeveralAlternatives,
-    /// With what each alternative expected, if that was gathered.
+    /// No alternative fits. Holds what each one expected, if that was collected.
     NoAlternative(Vec<String>),
 }
 
@@ -30,20 +31,20 @@ pub fn shown(text: &str) -> String {
 
 impl<'a> Checker<'a> {
     #[inline]
-    pub fn fault(&mut self, value: Json<'a>, fault: Fault<'a>) -> Outcome {
+    pub fn mismatch(&mut self, value: Json<'a>, mismatch: Mismatch<'a>) -> CheckResult {
         if self.wanted > 0 {
-            self.note(value, fault);
+            self.add_violation(value, mismatch);
         }
         Ok(Truth::No)
     }
 
     #[cold]
-    fn note(&mut self, value: Json<'a>, fault: Fault<'a>) {
-        let mut expected = match fault {
-            Fault::Type(0) => "nothing here; leave it out".into(),
-            Fault::Type(types) => type_names(types),
-            Fault::Rule(rule) => self.expectation(rule, value),
-            Fault::UnknownMember(members) => {
+    fn add_violation(&mut self, value: Json<'a>, mismatch: Mismatch<'a>) {
+        let mut expected = match mismatch {
+            Mismatch::Type(0) => "nothing here; leave it out".into(),
+            Mismatch::Type(types) => type_names(types),
+            Mismatch::Rule(rule) => self.expectation(rule, value),
+            Mismatch::UnknownMember(members) => {
                 let named = members.named.iter().map(|(name, _)| quote(name));
                 let patterned = (members.patterned.iter())
                     .map(|&(id, _)| format!("names matching {}", self.schema.patterns[id].1));
@@ -52,9 +53,11 @@ impl<'a> Checker<'a> {
                     list(&mut named.chain(patterned))
                 )
             }
-            Fault::SeveralAlternatives => "a value that fits only one alternative of oneOf".into(),
-            Fault::NoAlternative(each) if each.is_empty() => "one of the alternatives".into(),
-            Fault::NoAlternative(each) => {
+            Mismatch::SeveralAlternatives => {
+                "a value that fits only one alternative of oneOf".into()
+            }
+            Mismatch::NoAlternative(each) if each.is_empty() => "one of the alternatives".into(),
+            Mismatch::NoAlternative(each) => {
                 format!("one of these to be put right: {}", each.join(" or "))
             }
         };
@@ -66,8 +69,9 @@ impl<'a> Checker<'a> {
         self.wanted -= 1;
     }
 
-    /// Tells of the alternatives that take the value's type, as those are what the caller meant.
-    pub fn explain_alternatives(&mut self, nodes: &[NodeId], value: Json<'a>) -> Outcome {
+    /// Reports why no alternative fits. Only those that accept the value's type are explained,
+    /// because the caller probably meant one of them.
+    pub fn explain_alternatives(&mut self, nodes: &[NodeId], value: Json<'a>) -> CheckResult {
         if self.wanted == 0 {
             return Ok(Truth::No);
         }
@@ -91,12 +95,12 @@ impl<'a> Checker<'a> {
             each.extend((near.len() > MAX_ALTERNATIVES_SHOWN).then(|| "…".into()));
             (self.violations, self.wanted, self.inside_alternative) = (earlier, wanted, false);
         }
-        self.fault(value, Fault::NoAlternative(each))
+        self.mismatch(value, Mismatch::NoAlternative(each))
     }
 
     fn expectation(&self, rule: &Rule, value: Json<'a>) -> String {
         match *rule {
-            Rule::Among(_, ref spelt) => spelt.clone(),
+            Rule::Enum(_, ref spelt) => spelt.clone(),
             Rule::Bound { ref limit, wrong, exclusive } => {
                 let side = if wrong == Ordering::Less { ">" } else { "<" };
                 format!("a number {side}{} {limit}", if exclusive { "" } else { "=" })

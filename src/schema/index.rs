@@ -15,7 +15,8 @@ pub enum Draft {
     Seven,
     Y2019,
     Y2020,
-    /// No `$schema`: 2020-12, and the forms of draft 7 that it has no other meaning for.
+    /// There is no `$schema`. This reads as 2020-12, plus the forms of draft 7 that do not conflict
+    /// with it.
     Unstated,
 }
 
@@ -32,8 +33,9 @@ pub struct Resource<'a> {
 pub struct Index<'a> {
     /// Outer ones come before those inside them.
     resources: Vec<Resource<'a>>,
-    /// By a container's offset: `#anchor` for a resource, `/key` once a pointer has passed.
-    /// `None` marks an anchor that names two different schemas.
+    /// Reference targets, keyed by a container's offset and a name: `#anchor` within a resource, or
+    /// `/key` for a child, cached when a pointer first passes through. `None` marks an anchor that
+    /// names two different schemas.
     places: HashMap<(usize, String), Option<Json<'a>>>,
     dynamic_anchors: usize,
 }
@@ -51,7 +53,7 @@ impl<'a> Index<'a> {
     }
 
     fn walk(&mut self, schema: Json<'a>, outer: Option<usize>) -> Result<(), String> {
-        let resource = self.note_names(schema, outer)?;
+        let resource = self.register_names(schema, outer)?;
         for (keyword, value) in schema.members() {
             for inner in subschemas(&keyword, value).filter(|inner| inner.kind() == Kind::Object) {
                 self.walk(inner, Some(resource))?;
@@ -60,8 +62,8 @@ impl<'a> Index<'a> {
         Ok(())
     }
 
-    /// Returns the resource that the schema belongs to.
-    fn note_names(&mut self, schema: Json<'a>, outer: Option<usize>) -> Result<usize, String> {
+    /// Records the schema's `$id` and anchors, and returns the resource that it belongs to.
+    fn register_names(&mut self, schema: Json<'a>, outer: Option<usize>) -> Result<usize, String> {
         let mut draft = outer.map_or(Draft::Unstated, |outer| self.resources[outer].draft);
         if let Some(uri) = schema.get_str("$schema") {
             draft = draft_named(&uri).ok_or_else(|| format!("its dialect is unknown: {uri}"))?;
@@ -97,7 +99,8 @@ impl<'a> Index<'a> {
         Ok(own)
     }
 
-    /// `None` if the reference leaves the document, leads nowhere, or leads to two places.
+    /// Finds the target of a reference. Returns `None` if the reference leaves the document, leads
+    /// nowhere, or is ambiguous.
     pub fn resolve(&mut self, from: Json<'a>, reference: &str) -> Option<Json<'a>> {
         let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
         let base = self.resource_of(from);
@@ -106,7 +109,7 @@ impl<'a> Index<'a> {
             let uri = join(&base.uri, address);
             let mut named = self.resources.iter().filter(|resource| resource.uri == uri);
             root = named.next()?.root;
-            named.all(|twin| twin.root.raw() == root.raw()).then_some(())?;
+            named.all(|duplicate| duplicate.root.raw() == root.raw()).then_some(())?;
         }
         let fragment = percent_decode(fragment);
         match fragment.strip_prefix('/') {

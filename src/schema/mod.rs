@@ -1,17 +1,18 @@
 //! JSON Schema validation, for drafts 2020-12, 2019-09 and 7.
 //!
-//! Out of scope: fetching documents, custom vocabularies, and asserting `format` or content.
-//! What cannot be evaluated is said so, never guessed. `docs/schemas.md` gives the limits.
+//! Out of scope: fetching documents, custom vocabularies, and asserting `format` or content. A
+//! schema that cannot be evaluated is reported as such, and never guessed at. `docs/schemas.md`
+//! gives the limits.
 
 mod assertion;
 mod check;
 mod compile;
 mod equality;
+mod expansion;
 mod explain;
 mod index;
 mod number;
 mod rule;
-mod survey;
 mod vocabulary;
 
 use std::fmt;
@@ -26,23 +27,24 @@ pub struct Schema {
     /// The root comes first.
     nodes: Vec<Node>,
     patterns: Vec<(Regex, String)>,
-    /// The work that the patterns have done since they last forgot what they had learnt.
+    /// The steps that the patterns have taken since their caches were last cleared.
     pattern_steps: AtomicUsize,
 }
 
 #[must_use]
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Validation {
     Valid,
-    /// The first few faults; at least one.
+    /// The first few violations. There is at least one.
     Invalid(Vec<Violation>),
-    /// No fault is certain, but the schema does not settle whether there is one.
+    /// No violation is certain, but one cannot be ruled out.
     CannotEvaluate(String),
     /// The instance used up the work that its size allows.
     TooCostly,
 }
 
-/// Where an instance is at fault, and what was expected there. It holds none of its values.
+/// Where an instance breaks the schema, and what was expected there. It holds none of the
+/// instance's values.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Violation {
     pointer: String,
@@ -59,7 +61,7 @@ impl Schema {
     }
 
     /// The instance must come from a full parse: an outline does not limit its depth.
-    pub fn validate(&self, instance: Json<'_>) -> Verdict {
+    pub fn validate(&self, instance: Json<'_>) -> Validation {
         check::validate(self, instance)
     }
 }

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 const MAX_EXPONENT: u64 = 1_000_000_000_000_000_000;
 const MAX_PLAIN_DIGITS: usize = 20;
 
-/// A short integer in digits alone, which is its own normal spelling.
+/// Whether the number is a short integer in digits alone, and so needs no normalising.
 pub fn is_plain(spelling: &str) -> bool {
     spelling.len() <= MAX_PLAIN_DIGITS && spelling.bytes().all(|byte| byte.is_ascii_digit())
 }

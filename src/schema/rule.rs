@@ -40,8 +40,8 @@ pub struct Node {
 
 pub enum Rule {
     /// The values, and how the schema spells them.
-    Among(Values, String),
-    /// A number must not lie on the `wrong` side of the limit.
+    Enum(Values, String),
+    /// A minimum or a maximum. A number fails if comparing it with the limit gives `wrong`.
     Bound {
         limit: String,
         wrong: Ordering,
@@ -56,7 +56,7 @@ pub enum Rule {
     },
     Pattern(PatternId),
     Unique,
-    /// Sorted names that must be present, always or `if_present` is.
+    /// Sorted names that must be present: always, or only if the member `if_present` is.
     Required {
         names: Vec<String>,
         if_present: Option<String>,

@@ -23,7 +23,8 @@ pub fn subschemas<'a>(keyword: &str, value: Json<'a>) -> impl Iterator<Item = Js
     map.into_iter().flatten().chain(list.into_iter().flatten())
 }
 
-/// JSON Schema ignores a keyword that it does not know. In a policy, that would drop a limit.
+/// Fails on an unknown keyword. JSON Schema ignores those, so a typo in a policy would silently
+/// drop a limit.
 pub fn require_known_keywords(schema: Json<'_>) -> Result<(), String> {
     let lists = [MAPS, SCHEMAS, OTHERS];
     for (keyword, value) in schema.members() {

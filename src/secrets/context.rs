@@ -1,21 +1,21 @@
-//! Values that their place gives away: in a URL, or behind a telling name.
+//! Finds secrets by their context: a password in a URL, or a value after a name such as `token`.
 
 use super::{Span, run_length};
 use crate::base::text::any_byte;
 
-/// A name that ends in one of these is a secret's, whatever comes before.
+/// A name that ends in one of these names a secret, whatever comes before.
 #[rustfmt::skip]
-const TELLING_ENDINGS: &[&str] = &[
+const SECRET_SUFFIXES: &[&str] = &[
     "token", "secret", "password", "passwd", "passphrase", "credential", "credentials",
     "signature", "assertion", "apikey", "accesskey", "accountkey", "privatekey", "secretkey",
 ];
-/// These count as a name's whole last word only: `bypass` and `oauth` name no secret.
-const TELLING_WORDS: &[&str] = &["pass", "pwd", "auth", "jwt", "pat"];
-const TELLING_IN_QUERIES: &[&str] = &["key", "sig", "code", "session", "sessionid", "sid"];
+/// These mark a secret only as the whole last word of a name, so that `bypass` and `oauth` do not.
+const SECRET_WORDS: &[&str] = &["pass", "pwd", "auth", "jwt", "pat"];
+const SECRET_QUERY_KEYS: &[&str] = &["key", "sig", "code", "session", "sessionid", "sid"];
 /// Headers whose value has spaces in it.
-const TELLING_HEADERS: &[&str] = &["authorization", "cookie"];
+const SECRET_HEADERS: &[&str] = &["authorization", "cookie"];
 /// A user name this long in a URL, with no password, is a token.
-const TOKEN_AS_USER: usize = 16;
+const MIN_TOKEN_AS_USER_BYTES: usize = 16;
 
 pub fn find(text: &str, found: &mut dyn FnMut(Span)) {
     let bytes = text.as_bytes();
@@ -29,7 +29,7 @@ pub fn find(text: &str, found: &mut dyn FnMut(Span)) {
         let name = at..at + length;
         at += length.max(1);
         if length > 0
-            && let Some(value) = value_behind(text, name).filter(|value| !value.is_empty())
+            && let Some(value) = secret_after(text, name).filter(|value| !value.is_empty())
         {
             at = value.end;
             found(value);
@@ -37,7 +37,7 @@ pub fn find(text: &str, found: &mut dyn FnMut(Span)) {
     }
 }
 
-fn value_behind(text: &str, name: Span) -> Option<Span> {
+fn secret_after(text: &str, name: Span) -> Option<Span> {
     let bytes = text.as_bytes();
     let skip = |at: usize, class: &[u8]| at + run_length(&bytes[at..], |b| class.contains(&b));
     let word = &text[name.clone()];
@@ -50,21 +50,22 @@ fn value_behind(text: &str, name: Span) -> Option<Span> {
     let is_one_of = |words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
     if is_assigned {
         let start = skip(sign + 1, b"=> \t");
-        if TELLING_HEADERS.iter().any(|header| ends_with(word, header)) {
+        if SECRET_HEADERS.iter().any(|header| ends_with(word, header)) {
             let scheme = ["Bearer ", "Basic "].into_iter().find(|s| text[start..].starts_with(s));
             let stops: &[u8] = if scheme.is_some() || in_query { b" &" } else { b"" };
             return Some(value(bytes, start + scheme.map_or(0, str::len), stops));
         }
         let stops: &[u8] = if in_query { b" &#" } else { b" " };
-        return (is_telling(word) || in_query && is_one_of(TELLING_IN_QUERIES))
+        return (is_secret_name(word) || in_query && is_one_of(SECRET_QUERY_KEYS))
             .then(|| value(bytes, start, stops));
     }
-    // What follows is the next word of a command, or the next item of a list of such words.
+    // There is no `=` or `:`, so the value is the next word of a command, or the next item of an
+    // argument list.
     let start = match bytes[sign] {
         b',' if sign > name.end => skip(sign + 1, b" "),
         _ => Some(skip(name.end, b" \t")).filter(|&start| start > name.end)?,
     };
-    if word.starts_with('-') && is_telling(word) {
+    if word.starts_with('-') && is_secret_name(word) {
         Some(value(bytes, start, b" ")).filter(|value| !bytes[value.clone()].starts_with(b"--"))
     } else if matches!(word, "-u" | "--user" | "--proxy-user") {
         let value = value(bytes, start, b" ");
@@ -85,15 +86,16 @@ fn ends_with(name: &str, ending: &str) -> bool {
     start.is_some_and(|start| name[start..].eq_ignore_ascii_case(ending))
 }
 
-fn is_telling(name: &str) -> bool {
+fn is_secret_name(name: &str) -> bool {
     let (before, last) = name.rsplit_once(['-', '_']).unwrap_or(("", name));
     let is_key = last.eq_ignore_ascii_case("key") && !before.is_empty();
     is_key
-        || TELLING_ENDINGS.iter().any(|ending| ends_with(name, ending))
-        || TELLING_WORDS.iter().any(|word| last.eq_ignore_ascii_case(word))
+        || SECRET_SUFFIXES.iter().any(|ending| ends_with(name, ending))
+        || SECRET_WORDS.iter().any(|word| last.eq_ignore_ascii_case(word))
 }
 
-/// The inside of a quoted value, else what comes before a stop, a quote or the end of the line.
+/// Returns the span of the value at `start`: the inside of its quotes, or else the text up to one
+/// of `stops`, a quote or the end of the line.
 fn value(bytes: &[u8], start: usize, stops: &[u8]) -> Span {
     let opening = match bytes[start..] {
         [b'"' | b'\'', ..] => &bytes[start..start + 1],
@@ -111,9 +113,11 @@ fn value(bytes: &[u8], start: usize, stops: &[u8]) -> Span {
     start..end
 }
 
-/// `start` is where the URL's authority begins.
+/// Finds the password, or a token used as the user name, in the URL whose authority begins at
+/// `start`.
 fn url_password(text: &str, start: usize) -> Option<Span> {
-    // People paste passwords unescaped, so a slash need not end one; another URL does.
+    // People paste passwords unescaped, so a slash may be part of one. The start of another URL
+    // ends the search.
     let mut previous = 0;
     let length = text.as_bytes()[start..].iter().take_while(|&&byte| {
         let begins_url = (std::mem::replace(&mut previous, byte), byte) == (b':', b'/');
@@ -127,5 +131,5 @@ fn url_password(text: &str, start: usize) -> Option<Span> {
     };
     let end = authority.rfind('@').or_else(|| url.find('@').filter(|_| has_odd_port()))?;
     let password = url[..end].find(':').map(|colon| colon + 1);
-    Some(start + password.or((end >= TOKEN_AS_USER).then_some(0))?..start + end)
+    Some(start + password.or((end >= MIN_TOKEN_AS_USER_BYTES).then_some(0))?..start + end)
 }

@@ -1,19 +1,19 @@
 //! The one scanner for secrets: in arguments, in results and in the text of records.
 //!
-//! The methods for JSON are precise, because a policy may refuse a call on their word.
-//! [`Scanner::redact`] is eager, because a word missing from a record costs less than a leak.
+//! The methods for JSON avoid false positives, because a policy may refuse a call on their result.
+//! [`Scanner::redact`] accepts them, because a word missing from a record costs less than a leak.
 
 mod context;
-mod held;
+mod escapes;
+mod known;
+mod prefixed;
 mod private_key;
-mod shapes;
-mod spelling;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use self::held::Held;
-pub use self::held::remember;
+use self::known::KnownCredential;
+pub use self::known::remember;
 
 pub const REDACTED: &str = "[REDACTED]";
 
@@ -21,31 +21,35 @@ type Span = Range<usize>;
 
 #[derive(Clone, Default)]
 pub struct Scanner {
-    held: Vec<Held>,
+    known: Vec<KnownCredential>,
 }
 
 impl Scanner {
-    /// `held` are configured values that may be credentials or contain some. Settings that are
-    /// plainly none, such as `true` or a path, are passed over.
-    pub fn new(held: &[String]) -> Self {
-        Self { held: held.iter().flat_map(|value| held::credentials_in(value)).collect() }
+    /// Creates a scanner that also finds the credentials in these configured values. Values that
+    /// are clearly not credentials, such as `true` or a path, are ignored.
+    pub fn new(known: &[String]) -> Self {
+        Self { known: known.iter().flat_map(|value| known::credentials_in(value)).collect() }
     }
 
-    /// Plain text without anything that is a secret or stands where secrets do.
+    /// Replaces each secret in plain text, and each value whose context suggests a secret.
     pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut spans = Vec::new();
         let mut found = |span| spans.push(span);
-        shapes::find(text, false, &mut |_, span| found(span));
+        prefixed::find(text, false, &mut |_, span| found(span));
         private_key::find(text, false, &mut found);
         context::find(text, &mut found);
-        held::for_each(&self.held, &mut |held| held.find_in_text(text, &mut found));
-        if spans.is_empty() { Cow::Borrowed(text) } else { blank(text, &merged(spans)).into() }
+        known::for_each(&self.known, &mut |known| known.find_in_text(text, &mut found));
+        if spans.is_empty() {
+            Cow::Borrowed(text)
+        } else {
+            replace_spans(text, &merged(spans)).into()
+        }
     }
 
     /// The kinds of secret in JSON text, each once, in alphabetical order.
     pub fn kinds_in_json(&self, raw_json: &str) -> Vec<&'static str> {
         let mut kinds = Vec::new();
-        self.find_in_json(&spelling::plainest(raw_json), &mut |kind, _| {
+        self.find_in_json(&escapes::normalize(raw_json), &mut |kind, _| {
             if let Err(place) = kinds.binary_search(&kind) {
                 kinds.insert(place, kind);
             }
@@ -53,24 +57,25 @@ impl Scanner {
         kinds
     }
 
-    /// The JSON text without its secrets, if it has any. All other bytes stay as they are.
+    /// Returns the JSON text with its secrets replaced, or `None` if it has none. All other bytes
+    /// stay as they are.
     pub fn redact_json(&self, raw_json: &str) -> Option<String> {
         let mut spans = Vec::new();
-        self.find_in_json(&spelling::plainest(raw_json), &mut |_, span| spans.push(span));
-        let spans = spelling::in_strings_of(raw_json, merged(spans));
-        (!spans.is_empty()).then(|| blank(raw_json, &spans))
+        self.find_in_json(&escapes::normalize(raw_json), &mut |_, span| spans.push(span));
+        let spans = escapes::map_to_raw(raw_json, merged(spans));
+        (!spans.is_empty()).then(|| replace_spans(raw_json, &spans))
     }
 
     fn find_in_json(&self, json: &str, found: &mut dyn FnMut(&'static str, Span)) {
-        shapes::find(json, true, found);
+        prefixed::find(json, true, found);
         private_key::find(json, true, &mut |span| found("private_key", span));
-        held::for_each(&self.held, &mut |held| {
-            held.find_in_json(json, &mut |span| found("held_credential", span));
+        known::for_each(&self.known, &mut |known| {
+            known.find_in_json(json, &mut |span| found("held_credential", span));
         });
     }
 }
 
-/// The spans in order, with those that touch made one.
+/// Sorts the spans, and merges those that touch or overlap.
 fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
@@ -83,7 +88,7 @@ fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
-fn blank(text: &str, spans: &[Span]) -> String {
+fn replace_spans(text: &str, spans: &[Span]) -> String {
     let mut cleared = String::with_capacity(text.len());
     let mut copied = 0;
     for span in spans {
@@ -98,7 +103,8 @@ fn run_length(bytes: &[u8], class: impl Fn(u8) -> bool) -> usize {
     bytes.iter().position(|&byte| !class(byte)).unwrap_or(bytes.len())
 }
 
-/// Where `needle` occurs. `contains` is vectorised and `match_indices` is not, so it asks first.
+/// Yields each occurrence of `needle`. It calls `contains` first, because that is vectorised and
+/// `match_indices` is not.
 fn occurrences<'a>(text: &'a str, needle: &'a str) -> impl Iterator<Item = Span> {
     let matches = text.contains(needle).then(|| text.match_indices(needle));
     matches.into_iter().flatten().map(|(start, needle)| start..start + needle.len())

@@ -1,6 +1,6 @@
 //! Private keys in PEM, OpenSSH and PGP armour.
 
-use super::spelling::is_inside_escape;
+use super::escapes::is_inside_escape;
 use super::{Span, occurrences, run_length};
 
 const OPENING: &[u8] = b"-----BEGIN ";
@@ -8,9 +8,9 @@ const LABEL: &str = "PRIVATE KEY";
 const CLOSING: &[u8] = b"-----END ";
 /// The longest first or last line of armour.
 const LABEL_BYTES: usize = 48;
-/// A key has a line of base64 this long. Code that only names the armour has none.
+/// A real key has a line of base64 at least this long. Code that only mentions the armour has none.
 const KEY_LINE_BYTES: usize = 40;
-/// Room between two such lines for headers, indentation and line numbers.
+/// The longest gap between two such lines, which allows for headers, indentation and line numbers.
 const GAP_BYTES: usize = 256;
 const SHORTEST_KEY_BYTES: usize = OPENING.len() + LABEL.len() + KEY_LINE_BYTES;
 
@@ -35,7 +35,8 @@ fn is_label(byte: u8) -> bool {
     matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b' ' | b'-')
 }
 
-/// After the closing line or, if the key was cut short, after its last full line.
+/// Returns where the key ends: after the closing line or, if the key was cut short, after its last
+/// full line.
 fn end_of_key(bytes: &[u8], from: usize, is_json: bool) -> Option<usize> {
     let mut last_line_end = None;
     let mut at = from;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::calls::Call;
 use crate::json::{Document, Edits, Json, Kind};
-use crate::schema::{Schema, Verdict};
+use crate::schema::{Schema, Validation};
 use crate::state::pins::Version;
 
 /// Tools past either limit are treated as unlisted.
@@ -37,13 +37,13 @@ impl Tool {
         }
     }
 
-    pub fn validate(&self, arguments: Json<'_>) -> Verdict {
+    pub fn validate(&self, arguments: Json<'_>) -> Validation {
         let schema = match self.schema() {
             Ok(schema) => schema,
-            Err(cause) => return Verdict::CannotEvaluate(cause.clone()),
+            Err(cause) => return Validation::CannotEvaluate(cause.clone()),
         };
         match schema.validate(arguments) {
-            invalid @ Verdict::Invalid(_) => self
+            invalid @ Validation::Invalid(_) => self
                 .without_null_headers(arguments)
                 .map_or(invalid, |rest| schema.validate(rest.root())),
             verdict => verdict,

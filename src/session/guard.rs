@@ -75,7 +75,7 @@ impl Guard {
         let state_dir = &settings.state_dir;
         files::create_private_dir(state_dir)
             .context(|| format!("cannot make the state directory {}", state_dir.display()))?;
-        config::note_state(&settings);
+        config::register_state_dir(&settings);
         let mut memory = Memory::default();
         let files = Files::open(&settings, &mut memory.constraints)?;
         let (server_cwd, server_args) = match &settings.upstream {

@@ -11,7 +11,7 @@ use crate::json::{Document, Json};
 use crate::ledger::{Action, Gate, Mode, Mutation, name_of};
 use crate::policy::{self, Policy, Rate, SecretArguments};
 use crate::protocol::are_confusable;
-use crate::schema::Verdict;
+use crate::schema::Validation;
 
 #[must_use]
 #[allow(clippy::large_enum_variant, reason = "boxing would put an allocation on every call's path")]
@@ -216,22 +216,22 @@ impl Session {
         }
         let verdict = match &call.listed {
             Some(tool) => tool.validate(call.arguments),
-            None => Verdict::CannotEvaluate(
+            None => Validation::CannotEvaluate(
                 "the server has not listed this tool, so it has no schema".into(),
             ),
         };
         let fault = match verdict {
-            Verdict::Valid => return Ok(()),
-            Verdict::CannotEvaluate(cause) => {
+            Validation::Valid => return Ok(()),
+            Validation::CannotEvaluate(cause) => {
                 clearance.remark =
                     Some(format!("the arguments were not checked against a schema: {cause}"));
                 return Ok(());
             }
-            Verdict::TooCostly => {
+            Validation::TooCostly => {
                 "checking them takes more work than their size allows; send less, or simpler, data"
                     .into()
             }
-            Verdict::Invalid(violations) => {
+            Validation::Invalid(violations) => {
                 violations.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
             }
         };

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::json::{Document, Json, ParseError, quote};
 
-/// The text as plain JSON: comments and trailing commas turn into spaces, so offsets hold.
+/// Converts the text to plain JSON. Comments and trailing commas become spaces, so offsets do not
+/// change.
 pub fn blank(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     let (mut after_value, mut open_comma) = (false, None);
@@ -47,7 +48,7 @@ fn string_length(from_quote: &str) -> usize {
     from_quote.bytes().position(closes).map_or(from_quote.len(), |at| at + 1)
 }
 
-/// Spans in the document are spans in `text`.
+/// Parses the text. The document's spans are valid offsets into `text`.
 pub fn parse(text: &str) -> Result<Document<'static>, ParseError> {
     Document::parse(blank(text))
 }
@@ -55,18 +56,18 @@ pub fn parse(text: &str) -> Result<Document<'static>, ParseError> {
 /// A range of bytes, as its start and end, and the text that takes its place.
 pub type Splice = (usize, usize, String);
 
-/// Makes the splices from last to first. `None` if one does not fit the text.
+/// Applies the splices from last to first. Returns `None` if one does not fit the text.
 pub fn undo(text: &str, splices: &[Splice]) -> Option<String> {
     splices.iter().rev().try_fold(text.to_owned(), |text, (start, end, earlier)| {
         Some([text.get(..*start)?, earlier, text.get(*end..)?].concat())
     })
 }
 
-/// Changes one value. A `path` is the keys that lead to an array or object in it; a change at
-/// a place that does not exist does nothing.
+/// Edits JSON text in place. A `path` is the keys that lead to an array or object. An edit at a
+/// path that does not exist does nothing.
 pub struct Editor {
     pub text: String,
-    /// What [`undo`] needs to bring the first text back.
+    /// The splices with which [`undo`] restores the original text.
     pub splices: Vec<Splice>,
 }
 
@@ -125,7 +126,9 @@ impl Editor {
         let comma = gap.start + blank(&self.text[gap.clone()]).find(',').unwrap_or(0);
         let separator = if self.text[gap.clone()].trim() == "," { gap } else { comma..comma + 1 };
         let later_first = if at == 0 { [separator, own] } else { [own, separator] };
-        later_first.into_iter().for_each(|range| self.splice(range, ""));
+        for range in later_first {
+            self.splice(range, "");
+        }
     }
 
     fn splice(&mut self, range: Range<usize>, text: &str) {

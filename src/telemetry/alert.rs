@@ -1,14 +1,14 @@
-//! What webhooks are told, and how a flood of it is folded.
+//! The alerts that webhooks receive, and the queue that merges a flood of them.
 
 use crate::ledger::{CallOutcome, Entry, EventKind, Gate, Item, name_of};
-use crate::report::{Value, Writer};
+use crate::report::{JsonWriter, Value};
 
-/// More of one kind than this wait as a count in the last.
-const MAX_WAITING_OF_A_KIND: usize = 5;
+/// The queue holds this many alerts of one kind. Further ones only raise the count of the last.
+const MAX_QUEUED_PER_KIND: usize = 5;
 
-/// The most urgent first.
+/// The kinds of alert, with the most urgent first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum AlertKind {
     ApprovalRequired,
     ToolChanged,
     LoopDetected,
@@ -16,7 +16,7 @@ pub enum Kind {
     SessionComplete,
 }
 
-impl Kind {
+impl AlertKind {
     pub fn name(self) -> &'static str {
         ["approval_required", "tool_changed", "loop_detected", "blocked", "session_complete"]
             [self as usize]
@@ -24,36 +24,38 @@ impl Kind {
 }
 
 pub struct Alert {
-    pub kind: Kind,
+    pub kind: AlertKind,
     pub entry: Entry,
-    /// How many it stands for, itself included.
+    /// How many alerts were merged into this one, itself included.
     pub count: u64,
 }
 
 /// Alerts that wait to be sent, oldest first.
 #[derive(Default)]
-pub struct Queue(pub Vec<Alert>);
+pub struct AlertQueue(pub Vec<Alert>);
 
-impl Queue {
-    pub fn notice(&mut self, entry: &Entry) {
+impl AlertQueue {
+    pub fn add_entry(&mut self, entry: &Entry) {
         match &entry.item {
             Item::Call(call) => {
                 if call.gate == Some(Gate::Convergence) {
-                    self.add(Kind::LoopDetected, entry);
+                    self.add(AlertKind::LoopDetected, entry);
                 }
                 if call.outcome == CallOutcome::Blocked {
-                    self.add(Kind::Blocked, entry);
+                    self.add(AlertKind::Blocked, entry);
                 }
             }
-            Item::Event(EventKind::ApprovalRequested, _) => self.add(Kind::ApprovalRequired, entry),
-            Item::Event(EventKind::ToolChanged, _) => self.add(Kind::ToolChanged, entry),
-            Item::Event(EventKind::SessionEnd, _) => self.add(Kind::SessionComplete, entry),
+            Item::Event(EventKind::ApprovalRequested, _) => {
+                self.add(AlertKind::ApprovalRequired, entry)
+            }
+            Item::Event(EventKind::ToolChanged, _) => self.add(AlertKind::ToolChanged, entry),
+            Item::Event(EventKind::SessionEnd, _) => self.add(AlertKind::SessionComplete, entry),
             Item::Event(..) => {}
         }
     }
 
-    fn add(&mut self, kind: Kind, entry: &Entry) {
-        match self.0.iter_mut().filter(|alert| alert.kind == kind).nth(MAX_WAITING_OF_A_KIND - 1) {
+    fn add(&mut self, kind: AlertKind, entry: &Entry) {
+        match self.0.iter_mut().filter(|alert| alert.kind == kind).nth(MAX_QUEUED_PER_KIND - 1) {
             Some(last) => last.count += 1,
             None => self.0.push(Alert { kind, entry: entry.clone(), count: 1 }),
         }
@@ -61,9 +63,9 @@ impl Queue {
 }
 
 impl Alert {
-    /// What happened, in the order in which a person wants to read it.
-    pub fn facts(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
-        let facts = match &self.entry.item {
+    /// Returns the alert's fields, in the order in which a person wants to read them.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
+        let fields = match &self.entry.item {
             Item::Call(call) => vec![
                 ("toolName", Value::text(&call.tool)),
                 ("target", Value::text(&call.target)),
@@ -88,15 +90,18 @@ impl Alert {
                 ]
             }
         };
-        facts.into_iter().filter_map(|(key, value)| Some((key, value?)))
+        fields.into_iter().filter_map(|(key, value)| Some((key, value?)))
     }
 
-    /// The body for a URL of no known service.
-    pub fn generic(&self) -> String {
+    /// Returns the JSON body for a webhook that is not a known chat service.
+    pub fn generic_body(&self) -> String {
         let Entry { source, trace_id, hash, unix_ms, .. } = &self.entry;
         let event = self.kind.name();
-        let mut json = Writer(format!(r#"{{"event":"{event}","timestamp":{unix_ms},"data":{{"#));
-        self.facts().for_each(|(key, value)| json.member(key, &value));
+        let mut json =
+            JsonWriter(format!(r#"{{"event":"{event}","timestamp":{unix_ms},"data":{{"#));
+        for (key, value) in self.fields() {
+            json.member(key, &value);
+        }
         json.text("server", &source.server);
         json.text("traceId", trace_id);
         json.text("hash", hash);

@@ -1,8 +1,9 @@
-//! Alerts as one chat message, in which what an agent wrote stays text.
+//! Formats alerts as one chat message. Text from an agent is escaped, so that it cannot become
+//! markup, a mention or a link.
 
 use std::time::Duration;
 
-use super::alert::{Alert, Kind};
+use super::alert::{Alert, AlertKind};
 use crate::base::text::{shorten, visible};
 use crate::http::client::Url;
 use crate::json::quote;
@@ -36,7 +37,7 @@ impl Chat {
     }
 
     /// The least time between two messages to one channel.
-    pub fn gap(self) -> Duration {
+    pub fn min_interval(self) -> Duration {
         Duration::from_secs(match self {
             Self::Slack => 1,
             Self::Discord => 2,
@@ -44,7 +45,8 @@ impl Chat {
         })
     }
 
-    /// The services count characters or UTF-16 units, of which no text has more than bytes.
+    /// The size limit of a message. The services count characters or UTF-16 units, and a text never
+    /// has more of those than bytes.
     fn max_bytes(self) -> usize {
         match self {
             Self::Discord => 2000,
@@ -60,10 +62,11 @@ impl Chat {
                 r#"{{"content":{},"allowed_mentions":{{"parse":[]}},"flags":{SUPPRESS_EMBEDS}}}"#,
                 quote(&format!("```\n{text}```"))
             ),
-            // Its `text` is shown in notifications and is read as markup, so it has our words alone.
+            // Slack reads the top-level `text` as markup and shows it in notifications, so it holds
+            // no text from the agent.
             Self::Slack => format!(
                 r#"{{"text":"mcp-guardian: {}","blocks":[{{"type":"section","text":{}}}],{}}}"#,
-                alerts.iter().map(|alert| alert.kind).min().map_or("", Kind::name),
+                alerts.iter().map(|alert| alert.kind).min().map_or("", AlertKind::name),
                 format_args!(r#"{{"type":"plain_text","text":{},"emoji":false}}"#, quote(&text)),
                 r#""unfurl_links":false,"unfurl_media":false"#
             ),
@@ -78,11 +81,11 @@ impl Chat {
     }
 
     fn text(self, alerts: &[Alert]) -> String {
-        let is_told_as_loop = |alert: &Alert| {
+        let is_reported_as_loop = |alert: &Alert| {
             let gate = alert.entry.call().and_then(|call| call.gate);
-            alert.kind == Kind::Blocked && alert.count == 1 && gate == Some(Gate::Convergence)
+            alert.kind == AlertKind::Blocked && alert.count == 1 && gate == Some(Gate::Convergence)
         };
-        let mut alerts: Vec<&Alert> = alerts.iter().filter(|it| !is_told_as_loop(it)).collect();
+        let mut alerts: Vec<&Alert> = alerts.iter().filter(|it| !is_reported_as_loop(it)).collect();
         alerts.sort_by_key(|alert| alert.kind);
         let (mut text, mut left_out) = (String::new(), 0);
         for alert in alerts {
@@ -100,11 +103,11 @@ impl Chat {
     }
 
     fn paragraph(self, alert: &Alert) -> String {
-        let (kind, server) = (alert.kind.name(), self.inert(&alert.entry.source.server));
+        let (kind, server) = (alert.kind.name(), self.escape(&alert.entry.source.server));
         let mut paragraph = format!("mcp-guardian: {kind} on {server}\n");
-        for (key, value) in alert.facts() {
+        for (key, value) in alert.fields() {
             let shown = match value {
-                Value::Text(text) if !text.is_empty() => self.inert(&text),
+                Value::Text(text) if !text.is_empty() => self.escape(&text),
                 Value::Count(count) => count.to_string(),
                 _ => continue,
             };
@@ -116,8 +119,8 @@ impl Chat {
         paragraph
     }
 
-    /// One short line, without the characters that the service would act on.
-    fn inert(self, text: &str) -> String {
+    /// Shortens the text to one line, and escapes the characters that the service would interpret.
+    fn escape(self, text: &str) -> String {
         let text = visible(text);
         let escaped = match self {
             Self::Discord => text.replace('`', "\\u0060"),
@@ -132,7 +135,7 @@ impl Chat {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::super::alert::Queue;
+    use super::super::alert::AlertQueue;
     use super::*;
     use crate::ledger::{Call, CallOutcome, Entry, EventKind, Item};
 
@@ -145,13 +148,15 @@ mod tests {
 
     /// A flood of blocked calls, and then a request for approval.
     fn message(chat: Chat, text: &str) -> Value {
-        let mut queue = Queue::default();
+        let mut queue = AlertQueue::default();
         let (tool, target, reason) = (text.into(), text.into(), Some(text.into()));
         let call = Call { tool, target, reason, outcome: CallOutcome::Blocked, ..Call::default() };
         let blocked = entry(Item::Call(Box::new(call)));
-        (0..100).for_each(|_| queue.notice(&blocked));
+        for _ in 0..100 {
+            queue.add_entry(&blocked);
+        }
         let details = [("tool".into(), text.into())].into();
-        queue.notice(&entry(Item::Event(EventKind::ApprovalRequested, details)));
+        queue.add_entry(&entry(Item::Event(EventKind::ApprovalRequested, details)));
         serde_json::from_str(&chat.message(&queue.0)).unwrap()
     }
 

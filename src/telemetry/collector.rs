@@ -1,14 +1,14 @@
-//! Getting a batch into a collector. An entry is settled when the collector has taken it, or has
-//! refused it while it took something else.
+//! Delivers batches to a collector. An entry is settled, and is not sent again, once the collector
+//! has accepted it, or has refused it but accepted a notice in its place.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::endpoint::{Endpoint, Reply};
-use super::worker::Failure;
+use super::worker::DeliveryError;
 use crate::base::{Error, warn};
 use crate::ledger::{Entry, Exporter};
-use crate::report::otlp::{Notice, Origin};
+use crate::report::otlp::{LedgerIdentity, Notice};
 
 /// The lowest limit among the common backends, such as CloudWatch Logs.
 const MAX_REQUEST_BYTES: usize = 1_000_000;
@@ -19,7 +19,7 @@ pub struct Collector {
     pub exporter: Exporter,
     pub batch_size: usize,
     pub batch_timeout: Duration,
-    /// Every entry goes to each.
+    /// Every entry is sent on each of these routes.
     routes: Vec<Route>,
 }
 
@@ -28,28 +28,28 @@ pub struct Route {
     format: Box<dyn Format>,
     /// The hashes of those in the current batch that need not be sent here again.
     settled: BTreeSet<String>,
-    /// How many were given up since the last report, and the first one's cause.
+    /// How many entries were refused for good since the last warning, and why the first was.
     refused: Option<(usize, String)>,
     was_missing: bool,
 }
 
 pub trait Format: Send {
-    /// What it sends, in the plural.
+    /// The plural noun for what this format sends, for use in messages.
     fn noun(&self) -> &'static str;
 
-    /// `None` if none of the entries belongs here.
-    fn request(&self, entries: &[Entry], origin: &Origin) -> Option<String>;
+    /// Builds the request body. Returns `None` if this format covers none of the entries.
+    fn request(&self, entries: &[Entry], identity: &LedgerIdentity) -> Option<String>;
 
     fn notice(&self, notice: &Notice) -> String;
 
-    /// What a successful reply has to complain of.
-    fn complaint(&self, _reply: &Reply) -> Option<String> {
+    /// Returns the warning that a successful reply contains, if any.
+    fn warning(&self, _reply: &Reply) -> Option<String> {
         None
     }
 }
 
 impl Collector {
-    /// A size or a timeout of zero stands for the default.
+    /// Creates a collector. A size or a timeout of zero means the default.
     pub fn new(
         exporter: Exporter,
         size: Option<u32>,
@@ -69,26 +69,34 @@ impl Collector {
         }
     }
 
-    pub fn tell(&self, notice: &Notice) -> bool {
-        self.routes.iter().any(|route| route.tell(notice).is_ok())
+    pub fn send_notice(&self, notice: &Notice) -> bool {
+        self.routes.iter().any(|route| route.send_notice(notice).is_ok())
     }
 
-    pub fn forget_batch(&mut self) {
-        self.routes.iter_mut().for_each(|route| route.settled.clear());
+    pub fn clear_batch(&mut self) {
+        for route in &mut self.routes {
+            route.settled.clear();
+        }
     }
 
-    /// After a failure, a second try sends only what the first did not settle.
-    pub fn deliver(&mut self, batch: &[Entry], origin: &Origin) -> Result<(), Failure> {
+    /// Sends the batch on every route. A retry after a failure sends only the entries that are not
+    /// settled.
+    pub fn deliver(
+        &mut self,
+        batch: &[Entry],
+        identity: &LedgerIdentity,
+    ) -> Result<(), DeliveryError> {
         let (name, mut missing, mut present) = (self.name(), None, None);
         for (position, route) in self.routes.iter_mut().enumerate() {
-            match route.deliver(name, batch, origin) {
+            match route.deliver(name, batch, identity) {
                 Ok(()) => present = Some(position),
-                Err(Stop::NotFound(failure)) => missing = Some((position, failure)),
-                Err(Stop::Failed(failure)) => return Err(failure),
+                Err(RouteError::NotFound(failure)) => missing = Some((position, failure)),
+                Err(RouteError::Failed(failure)) => return Err(failure),
             }
         }
         let Some((missing, failure)) = missing else { return Ok(()) };
-        // Some backends take one signal only. If the other is taken, the URL is right.
+        // Some backends accept only logs or only traces. If the other route works, the URL is
+        // right.
         let answers = |route: &Route| !route.settled.is_empty() || route.post("{}").is_ok();
         if !present.is_some_and(|present| answers(&self.routes[present])) {
             return Err(failure);
@@ -102,12 +110,12 @@ impl Collector {
     }
 }
 
-enum Stop {
-    NotFound(Failure),
-    Failed(Failure),
+enum RouteError {
+    NotFound(DeliveryError),
+    Failed(DeliveryError),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for RouteError {
     fn from(error: Error) -> Self {
         Self::Failed(error.into())
     }
@@ -118,15 +126,20 @@ impl Route {
         Self { endpoint, format, settled: BTreeSet::new(), refused: None, was_missing: false }
     }
 
-    fn deliver(&mut self, name: &str, batch: &[Entry], origin: &Origin) -> Result<(), Stop> {
+    fn deliver(
+        &mut self,
+        name: &str,
+        batch: &[Entry],
+        identity: &LedgerIdentity,
+    ) -> Result<(), RouteError> {
         let earlier = std::mem::take(&mut self.settled);
         let sent = if earlier.is_empty() {
-            self.send(name, batch, origin)
+            self.send(name, batch, identity)
         } else {
             let (settled, open): (Vec<_>, Vec<_>) =
                 batch.iter().cloned().partition(|entry| earlier.contains(&entry.hash));
             self.settle(&settled);
-            self.send(name, &open, origin)
+            self.send(name, &open, identity)
         };
         if let Some((count, cause)) = self.refused.take() {
             warn(format!(
@@ -138,18 +151,24 @@ impl Route {
         sent
     }
 
-    /// Halves what is too large or is refused, until the entry at fault stands alone.
-    fn send(&mut self, name: &str, entries: &[Entry], origin: &Origin) -> Result<(), Stop> {
-        let Some(body) = self.format.request(entries, origin) else { return Ok(()) };
+    /// Sends the entries. A batch that is too large or is refused is split in half, until the
+    /// offending entry is alone.
+    fn send(
+        &mut self,
+        name: &str,
+        entries: &[Entry],
+        identity: &LedgerIdentity,
+    ) -> Result<(), RouteError> {
+        let Some(body) = self.format.request(entries, identity) else { return Ok(()) };
         if body.len() <= MAX_REQUEST_BYTES || entries.len() == 1 {
             let reply = self.endpoint.post(&body)?;
             match (reply.status, entries) {
-                (400 | 413 | 422, [entry]) => return self.give_up(entry, origin, &reply),
+                (400 | 413 | 422, [entry]) => return self.skip_refused(entry, identity, &reply),
                 (400 | 413 | 422, _) => {}
                 _ => {
-                    self.require_taken(&reply)?;
-                    if let Some(complaint) = self.format.complaint(&reply) {
-                        warn(format!("{name}: {}", self.endpoint.cleared(&complaint)));
+                    self.require_accepted(&reply)?;
+                    if let Some(warning) = self.format.warning(&reply) {
+                        warn(format!("{name}: {}", self.endpoint.redacted(&warning)));
                     }
                     self.settle(entries);
                     return Ok(());
@@ -158,34 +177,40 @@ impl Route {
         }
         drop(body);
         let (first, second) = entries.split_at(entries.len() / 2);
-        self.send(name, first, origin)?;
-        self.send(name, second, origin)
+        self.send(name, first, identity)?;
+        self.send(name, second, identity)
     }
 
-    /// A wrong index, key or port gets a 400 too. The fault is the entry's only if a plain notice
-    /// is taken in its place.
-    fn give_up(&mut self, entry: &Entry, origin: &Origin, refusal: &Reply) -> Result<(), Stop> {
+    /// Skips a refused entry, but only if the collector accepts a plain notice in its place. A
+    /// wrong index, key or port also gets a 400, and must not cost any entries.
+    fn skip_refused(
+        &mut self,
+        entry: &Entry,
+        identity: &LedgerIdentity,
+        refusal: &Reply,
+    ) -> Result<(), RouteError> {
         let Entry { hash, source, .. } = entry;
-        self.tell(&Notice { event: "record_refused", hash, source, origin })?;
+        self.send_notice(&Notice { event: "record_refused", hash, source, identity })?;
         self.refused.get_or_insert_with(|| (0, self.endpoint.describe(refusal))).0 += 1;
         self.settle(std::slice::from_ref(entry));
         Ok(())
     }
 
-    fn tell(&self, notice: &Notice) -> Result<(), Stop> {
+    fn send_notice(&self, notice: &Notice) -> Result<(), RouteError> {
         self.post(&self.format.notice(notice))
     }
 
-    fn post(&self, body: &str) -> Result<(), Stop> {
-        self.require_taken(&self.endpoint.post(body)?)
+    fn post(&self, body: &str) -> Result<(), RouteError> {
+        self.require_accepted(&self.endpoint.post(body)?)
     }
 
-    /// A captive portal or a web interface answers 200 to anything.
-    fn require_taken(&self, reply: &Reply) -> Result<(), Stop> {
+    /// Fails unless the reply is a success and not a web page. A captive portal or a web interface
+    /// answers 200 to anything.
+    fn require_accepted(&self, reply: &Reply) -> Result<(), RouteError> {
         match reply.status {
-            200..300 if !reply.is_page => Ok(()),
-            404 => Err(Stop::NotFound(self.endpoint.failure(reply))),
-            _ => Err(Stop::Failed(self.endpoint.failure(reply))),
+            200..300 if !reply.is_html => Ok(()),
+            404 => Err(RouteError::NotFound(self.endpoint.failure(reply))),
+            _ => Err(RouteError::Failed(self.endpoint.failure(reply))),
         }
     }
 

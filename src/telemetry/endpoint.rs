@@ -1,9 +1,9 @@
-//! One URL that takes JSON, and what its answers mean.
+//! Posts JSON to one URL, and interprets the replies.
 
 use std::io::Read;
 use std::time::Duration;
 
-use super::worker::Failure;
+use super::worker::DeliveryError;
 use crate::base::text::shorten;
 use crate::base::{Error, Result, clock, encoding};
 use crate::http::client::{Client, Request, Url};
@@ -14,8 +14,9 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
 const MAX_QUOTED_BYTES: usize = 300;
 const MAX_RETRY_AFTER_SECONDS: u64 = 3600;
-/// Shorter parts of a URL or a header are plain words, such as `logs` or `Basic`.
-const SHORTEST_SECRET: usize = 6;
+/// Parts of a URL or a header are redacted from this length on. Shorter ones are plain words, such
+/// as `logs` or `Basic`.
+const MIN_SECRET_LENGTH: usize = 6;
 
 pub struct Endpoint {
     client: Client,
@@ -25,7 +26,7 @@ pub struct Endpoint {
 
 pub struct Reply {
     pub status: u16,
-    pub is_page: bool,
+    pub is_html: bool,
     retry_after: Option<Duration>,
     body: String,
 }
@@ -43,19 +44,19 @@ impl Endpoint {
         }
         let request = request.body(body.as_bytes()).map_err(Error::new)?;
         let mut response = self.client.send(request, REQUEST_TIMEOUT).map_err(|error| {
-            // The client's remedies are those for an MCP server.
+            // Replace the HTTP client's advice, which is written for an MCP server.
             let error = error.to_string().replace(&self.url.origin(), "the endpoint");
-            let cause = self.cleared(error.split("; ").next().unwrap_or_default());
+            let cause = self.redacted(error.split("; ").next().unwrap_or_default());
             Error::new(format!(
                 "{cause}; check the URL, the network and, for a private CA, SSL_CERT_FILE"
             ))
         })?;
         let mut bytes = Vec::new();
-        // The status has said whether the data arrived. The body only explains it.
+        // Ignore read errors: the status already says whether the data arrived.
         let _ = response.by_ref().take(MAX_REPLY_BYTES).read_to_end(&mut bytes);
         Ok(Reply {
             status: response.status,
-            is_page: response.has_media_type("text/html") && !bytes.is_empty(),
+            is_html: response.has_media_type("text/html") && !bytes.is_empty(),
             retry_after: response
                 .header("retry-after")
                 .and_then(|value| retry_after(value.trim(), clock::unix_ms() / 1000)),
@@ -63,7 +64,7 @@ impl Endpoint {
         })
     }
 
-    pub fn failure(&self, reply: &Reply) -> Failure {
+    pub fn failure(&self, reply: &Reply) -> DeliveryError {
         let remedy = match reply.status {
             401 | 403 | 407 => "; check the credentials",
             408 | 429 | 500.. => "",
@@ -71,28 +72,28 @@ impl Endpoint {
             300..=399 => "; redirects are not followed, so give the final URL",
             _ => "; check the URL and the settings",
         };
-        Failure { cause: self.describe(reply) + remedy, retry_after: reply.retry_after }
+        DeliveryError { cause: self.describe(reply) + remedy, retry_after: reply.retry_after }
     }
 
-    /// The status, and the reason that the body gives.
+    /// Describes a reply by its status and the reason in its body.
     pub fn describe(&self, reply: &Reply) -> String {
         let member = reply.read(|body| {
             let text = ["message", "text", "description"].iter().find_map(|key| body.get_str(key));
             text.map(String::from)
         });
         match member.as_deref().unwrap_or(&reply.body).trim() {
-            text if text.is_empty() || reply.is_page => format!("HTTP {}", reply.status),
-            text => format!("HTTP {} ({})", reply.status, self.cleared(text)),
+            text if text.is_empty() || reply.is_html => format!("HTTP {}", reply.status),
+            text => format!("HTTP {} ({})", reply.status, self.redacted(text)),
         }
     }
 
-    /// Text from the other side, which may repeat the URL or a header.
-    pub fn cleared(&self, text: &str) -> String {
+    /// Redacts and shortens text from the endpoint, which may repeat the URL or a header.
+    pub fn redacted(&self, text: &str) -> String {
         let url = self.url.uri().to_string();
         let values = self.headers.iter().flat_map(|(_, value)| value.split(' '));
         let mut text = text.replace(self.url.host(), REDACTED);
         for part in url.split(['/', '?', '&', '=', ':', '@']).skip(1).chain(values) {
-            if part.len() >= SHORTEST_SECRET {
+            if part.len() >= MIN_SECRET_LENGTH {
                 text = text.replace(part, REDACTED);
                 text = text.replace(&encoding::percent_decode(part), REDACTED);
             }
@@ -102,21 +103,21 @@ impl Endpoint {
 }
 
 impl Reply {
-    /// Looks into the body, if it is JSON.
+    /// Applies `look` to the body, if the body is JSON.
     pub fn read<T>(&self, look: impl FnOnce(Json) -> Option<T>) -> Option<T> {
         look(Document::parse(&*self.body).ok()?.root())
     }
 }
 
-/// The URL with more path, before its query.
-pub fn extended(url: &Url, more: &str) -> Result<Url> {
+/// Appends `more` to the URL's path, and keeps its query.
+pub fn append_path(url: &Url, more: &str) -> Result<Url> {
     let query = url.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
     let path = url.uri().path().trim_matches('/');
     let separator = if path.is_empty() { "" } else { "/" };
     url.join(&format!("{separator}{path}{more}{query}"))
 }
 
-/// Seconds, or a date such as `Sun, 06 Nov 1994 08:49:37 GMT`.
+/// Parses `Retry-After`, which is seconds or a date such as `Sun, 06 Nov 1994 08:49:37 GMT`.
 pub fn retry_after(value: &str, now_seconds: u64) -> Option<Duration> {
     let seconds = value.parse().ok().or_else(|| Some(date(value)?.saturating_sub(now_seconds)))?;
     Some(Duration::from_secs(MAX_RETRY_AFTER_SECONDS.min(seconds)))
@@ -159,7 +160,7 @@ mod tests {
             ("https://me:pw@a.test/otlp/?k=1", "https://me:pw@a.test/otlp/v1/logs?k=1"),
             ("http://a.test//b.test", "http://a.test/b.test/v1/logs"),
         ] {
-            let url = extended(&Url::parse(url).unwrap(), "/v1/logs").unwrap();
+            let url = append_path(&Url::parse(url).unwrap(), "/v1/logs").unwrap();
             assert_eq!(url.uri().to_string(), whole);
         }
     }

@@ -1,25 +1,25 @@
-//! From a cursor in the ledger to a collector, in batches.
+//! Reads entries from a ledger cursor, and sends them to a collector in batches.
 
 use std::time::{Duration, Instant};
 
 use super::collector::Collector;
-use super::worker::{Failure, Job, Step};
+use super::worker::{DeliveryError, Job, Step};
 use crate::config::{Home, ServerState, Settings};
 use crate::ledger::{Cursor, Entry};
-use crate::report::otlp::{Notice, Origin};
+use crate::report::otlp::{LedgerIdentity, Notice};
 use crate::state::authority;
 
 const MAX_BATCH_ENTRIES: usize = 500;
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
-/// Looking for news lists the directory. However long that takes, we rest this many times longer.
-const REST_PER_LOOK: u32 = 200;
-/// Enough for a process that has just found nothing more to send to let go of the cursor.
-const HANDOVER: Duration = Duration::from_millis(20);
-/// By then the ledger has signed what was sent last.
+/// Each poll lists the directory. The pause between polls is this many times what a poll took,
+/// which bounds its share of the CPU.
+const POLL_PAUSE_FACTOR: u32 = 200;
+/// How long to wait at exit for another process, which has just finished sending, to release the
+/// cursor.
+const CURSOR_HANDOVER_DELAY: Duration = Duration::from_millis(20);
+/// After this time, the ledger has signed the entries that were sent last.
 const SIGNING_TIME: Duration = Duration::from_secs(1);
-
-type Outcome<T> = Result<T, Failure>;
 
 pub struct Export {
     collector: Collector,
@@ -30,7 +30,7 @@ pub struct Export {
     /// When the oldest entry that is not yet delivered was first read.
     waiting_since: Option<Instant>,
     /// The last entry that was sent, when, and the head that went with it.
-    last_sent: Option<(Entry, Instant, Origin)>,
+    last_sent: Option<(Entry, Instant, LedgerIdentity)>,
 }
 
 impl Job for Export {
@@ -38,14 +38,15 @@ impl Job for Export {
         self.collector.name()
     }
 
-    fn fate(&self) -> &'static str {
+    fn unsent_data_note(&self) -> &'static str {
         "the records wait in the ledger and are sent later"
     }
 
-    fn step(&mut self, is_ending: bool) -> Outcome<Step> {
+    fn step(&mut self, is_ending: bool) -> Result<Step, DeliveryError> {
         let step = self.advance(is_ending);
         if step.is_err() {
-            // Another process may have newer credentials, or a better way to the collector.
+            // Release the cursor: another process may have newer credentials, or a working route to
+            // the collector.
             (self.cursor, self.batch) = (None, Vec::new());
         }
         step
@@ -65,10 +66,10 @@ impl Export {
         }
     }
 
-    fn advance(&mut self, is_ending: bool) -> Outcome<Step> {
+    fn advance(&mut self, is_ending: bool) -> Result<Step, DeliveryError> {
         self.take_cursor()?;
         if self.cursor.is_none() && is_ending {
-            std::thread::sleep(HANDOVER);
+            std::thread::sleep(CURSOR_HANDOVER_DELAY);
             self.take_cursor()?;
         }
         let Some(cursor) = &mut self.cursor else { return Ok(Step::Idle(LONGEST_POLL)) };
@@ -76,7 +77,7 @@ impl Export {
         let began = Instant::now();
         self.batch.extend(cursor.read(MAX_BATCH_ENTRIES - self.batch.len())?);
         let poll =
-            (began.elapsed() * REST_PER_LOOK).min(timeout).clamp(SHORTEST_POLL, LONGEST_POLL);
+            (began.elapsed() * POLL_PAUSE_FACTOR).min(timeout).clamp(SHORTEST_POLL, LONGEST_POLL);
         if self.batch.is_empty() {
             self.waiting_since = None;
             cursor.commit()?;
@@ -88,36 +89,43 @@ impl Export {
         if !(is_ending || is_full || self.batch.len() >= size || left.is_zero()) {
             return Ok(Step::Idle(poll.min(left)));
         }
-        let origin = Origin::read(&self.home, &self.state.dir);
-        self.collector.deliver(&self.batch, &origin)?;
+        let identity = LedgerIdentity::read(&self.home, &self.state.dir);
+        self.collector.deliver(&self.batch, &identity)?;
         cursor.commit()?;
-        self.collector.forget_batch();
+        self.collector.clear_batch();
         self.waiting_since = self.waiting_since.filter(|_| is_full);
         let last = std::mem::take(&mut self.batch).pop();
-        self.last_sent = last.map(|entry| (entry, Instant::now(), origin));
+        self.last_sent = last.map(|entry| (entry, Instant::now(), identity));
         Ok(Step::Sent(if is_full { Duration::ZERO } else { SHORTEST_POLL }))
     }
 
-    fn take_cursor(&mut self) -> Outcome<()> {
+    fn take_cursor(&mut self) -> Result<(), DeliveryError> {
         if self.cursor.is_none() {
             self.cursor = Cursor::take(&self.state, self.collector.exporter)?;
-            // The ledger makes it too, and reports a failure, but perhaps after our first batch.
+            // Create the controller id now. The ledger also creates it and reports any failure, but
+            // perhaps only after our first batch.
             let _ = authority::controller_id(&self.state.dir);
         }
         Ok(())
     }
 
-    /// A batch can leave before its records are signed. If no other follows, the head goes alone.
+    /// Sends the signed head on its own if no batch follows, because a batch can leave before its
+    /// records are signed. Returns whether it was sent.
     fn send_head(&mut self, is_ending: bool) -> bool {
         let quiet = SIGNING_TIME.max(self.collector.batch_timeout);
         let due = self.last_sent.take_if(|(_, at, _)| is_ending || at.elapsed() >= quiet);
         let Some((last, _, sent)) = due else { return false };
-        let origin = Origin::read(&self.home, &self.state.dir);
+        let identity = LedgerIdentity::read(&self.home, &self.state.dir);
         let is_sent = |hash: &str| sent.head.as_ref().is_some_and(|head| head.hash == hash);
-        origin.head.as_ref().filter(|head| !is_sent(&head.hash)).is_some_and(|head| {
+        identity.head.as_ref().filter(|head| !is_sent(&head.hash)).is_some_and(|head| {
             let (hash, source) = (&head.hash, &last.source);
             // If this fails, the next batch carries a head that covers as much.
-            self.collector.tell(&Notice { event: "ledger_head", hash, source, origin: &origin })
+            self.collector.send_notice(&Notice {
+                event: "ledger_head",
+                hash,
+                source,
+                identity: &identity,
+            })
         })
     }
 }

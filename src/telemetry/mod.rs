@@ -1,7 +1,7 @@
 //! Sending the ledger to collectors and webhooks.
 //!
-//! Each destination has a thread that reads the ledger's files, so a call does nothing for it,
-//! and all that is sent was cleared of secrets when it was recorded.
+//! Each destination has a thread that reads the ledger's files. A call therefore never waits for
+//! telemetry, and everything that is sent was redacted when it was recorded.
 
 mod alert;
 mod chat;
@@ -27,13 +27,14 @@ use worker::Worker;
 pub struct Exporters(Vec<Worker>);
 
 impl Exporters {
-    /// `None` if the settings name no destination. It waits for no network.
+    /// Starts a worker for each destination, without waiting for the network. Returns `None` if the
+    /// settings name no destination.
     pub fn start(settings: &Settings, ledger: &Ledger) -> Result<Option<Self>> {
         let telemetry = &settings.telemetry;
         if telemetry.otlp.is_none() && telemetry.splunk.is_none() && telemetry.webhooks.is_empty() {
             return Ok(None);
         }
-        // A client certificate is for the server alone.
+        // Share only the CA file. The client certificate is meant for the MCP server alone.
         let ca_file = match &settings.upstream {
             Upstream::Remote(remote) => remote.tls.ca_file.as_deref(),
             Upstream::Stdio(_) => None,
@@ -58,7 +59,11 @@ impl Exporters {
     /// Sends what is left, for a bounded time. Close the ledger first, so that its last head goes too.
     pub fn finish(&self) {
         let began = Instant::now();
-        self.0.iter().for_each(Worker::hurry);
-        self.0.iter().for_each(|worker| worker.await_end(began));
+        for worker in &self.0 {
+            worker.begin_shutdown();
+        }
+        for worker in &self.0 {
+            worker.join(began);
+        }
     }
 }

@@ -1,16 +1,17 @@
 //! OTLP over HTTP, in JSON.
 
 use super::collector::{Collector, Format, Route};
-use super::endpoint::{Endpoint, Reply, extended};
+use super::endpoint::{Endpoint, Reply, append_path};
 use crate::base::Result;
 use crate::config::Otlp;
 use crate::http::client::{Client, Url};
 use crate::ledger::{Entry, Exporter};
-use crate::report::otlp::{self, Notice, Origin, Signal};
+use crate::report::otlp::{self, LedgerIdentity, Notice, Signal};
 
 const PATHS: [(Signal, &str); 2] = [(Signal::Logs, "/v1/logs"), (Signal::Traces, "/v1/traces")];
 
-/// An endpoint that ends in the path of one signal gets that signal alone.
+/// Builds the OTLP collector. An endpoint that ends in the path of one signal gets only that
+/// signal.
 pub fn collector(settings: &Otlp, client: &Client) -> Result<Collector> {
     let base = Url::parse(&settings.endpoint)?;
     let route = |url, signal: Signal| {
@@ -20,10 +21,10 @@ pub fn collector(settings: &Otlp, client: &Client) -> Result<Collector> {
     let mut routes = Vec::new();
     for (signal, path) in PATHS {
         if base.uri().path().trim_end_matches('/').ends_with(path) {
-            routes = vec![route(extended(&base, "")?, signal)];
+            routes = vec![route(append_path(&base, "")?, signal)];
             break;
         }
-        routes.push(route(extended(&base, path)?, signal));
+        routes.push(route(append_path(&base, path)?, signal));
     }
     Ok(Collector::new(Exporter::Otlp, settings.batch_size, settings.batch_timeout, routes))
 }
@@ -36,16 +37,17 @@ impl Format for Signal {
         }
     }
 
-    fn request(&self, entries: &[Entry], origin: &Origin) -> Option<String> {
-        otlp::request(*self, entries, &|_| Some(origin))
+    fn request(&self, entries: &[Entry], identity: &LedgerIdentity) -> Option<String> {
+        otlp::request(*self, entries, &|_| Some(identity))
     }
 
     fn notice(&self, notice: &Notice) -> String {
         otlp::notice(*self, notice)
     }
 
-    /// A partial success does not say which records it lacks, and must not be sent again.
-    fn complaint(&self, reply: &Reply) -> Option<String> {
+    /// Reports a partial success. It does not say which records were rejected, and the batch must
+    /// not be sent again.
+    fn warning(&self, reply: &Reply) -> Option<String> {
         reply.read(|body| {
             let partial = body.get("partialSuccess")?;
             let count = partial.get("rejectedLogRecords").or(partial.get("rejectedSpans"));

@@ -1,20 +1,20 @@
-//! From this process's records to one webhook.
+//! Turns this process's ledger entries into alerts, and sends them to one webhook.
 
 use std::time::{Duration, Instant};
 
-use super::alert::Queue;
+use super::alert::AlertQueue;
 use super::chat::Chat;
 use super::endpoint::Endpoint;
-use super::worker::{Failure, Job, Step};
+use super::worker::{DeliveryError, Job, Step};
 use crate::base::{Result, warn};
 use crate::http::client::{Client, Url};
 use crate::ledger::Tail;
 
 const POLL: Duration = Duration::from_millis(100);
-/// The least time between two rounds of requests to a URL of no known service.
-const GENERIC_GAP: Duration = Duration::from_secs(1);
+/// The minimum time between two rounds of requests to a webhook that is not a known chat service.
+const GENERIC_MIN_INTERVAL: Duration = Duration::from_secs(1);
 const READ_ENTRIES: usize = 256;
-/// Calls that come as fast as they are read must not keep an alert waiting.
+/// Limits one round of reading, so that a steady stream of calls cannot delay an alert for ever.
 const MAX_READING_TIME: Duration = Duration::from_millis(500);
 
 pub struct Webhook {
@@ -22,7 +22,7 @@ pub struct Webhook {
     endpoint: Endpoint,
     chat: Option<Chat>,
     tail: Tail,
-    queue: Queue,
+    queue: AlertQueue,
     last_refusal: Option<u16>,
 }
 
@@ -34,17 +34,19 @@ impl Webhook {
             chat: Chat::at(&url),
             endpoint: Endpoint::new(client, url, Vec::new()),
             tail,
-            queue: Queue::default(),
+            queue: AlertQueue::default(),
             last_refusal: None,
         })
     }
 
-    /// Whether it has read all there is.
+    /// Reads new entries into the queue, and returns whether it reached the end.
     fn catch_up(&mut self) -> Result<bool> {
         let began = Instant::now();
         while began.elapsed() < MAX_READING_TIME {
             let entries = self.tail.read(READ_ENTRIES)?;
-            entries.iter().for_each(|entry| self.queue.notice(entry));
+            for entry in &entries {
+                self.queue.add_entry(entry);
+            }
             if entries.len() < READ_ENTRIES {
                 return Ok(true);
             }
@@ -58,11 +60,11 @@ impl Job for Webhook {
         &self.name
     }
 
-    fn fate(&self) -> &'static str {
+    fn unsent_data_note(&self) -> &'static str {
         "alerts are kept only while this process runs"
     }
 
-    fn step(&mut self, _is_ending: bool) -> std::result::Result<Step, Failure> {
+    fn step(&mut self, _is_ending: bool) -> std::result::Result<Step, DeliveryError> {
         let has_read_all = self.catch_up()?;
         if self.queue.0.is_empty() {
             return Ok(if has_read_all { Step::Idle(POLL) } else { Step::Busy });
@@ -70,7 +72,7 @@ impl Job for Webhook {
         while let Some(first) = self.queue.0.first() {
             let (body, alerts) = match self.chat {
                 Some(chat) => (chat.message(&self.queue.0), self.queue.0.len()),
-                None => (first.generic(), 1),
+                None => (first.generic_body(), 1),
             };
             let reply = self.endpoint.post(&body)?;
             match reply.status {
@@ -84,7 +86,11 @@ impl Job for Webhook {
             }
             self.queue.0.drain(..alerts);
         }
-        let gap = self.chat.map_or(GENERIC_GAP, Chat::gap);
-        Ok(if self.last_refusal.is_none() { Step::Sent(gap) } else { Step::Idle(gap) })
+        let min_interval = self.chat.map_or(GENERIC_MIN_INTERVAL, Chat::min_interval);
+        Ok(if self.last_refusal.is_none() {
+            Step::Sent(min_interval)
+        } else {
+            Step::Idle(min_interval)
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The thread of one destination: its pauses, its back-off and its end.
+//! The thread that serves one destination, with its polling, back-off and shutdown.
 
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
@@ -7,37 +7,38 @@ use crate::base::{Context, Error, Result, crypto, lock, spawn, wait_until, warn}
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const MAX_BACK_OFF: Duration = Duration::from_secs(60);
-/// The official clients send SIGTERM two seconds after they have closed our input.
-const FLUSH_LIMIT: Duration = Duration::from_millis(1500);
-/// For a destination that was failing or silent before the end.
-const LAST_TRY_LIMIT: Duration = Duration::from_millis(200);
+/// How long the final flush may take. The official clients send SIGTERM two seconds after they
+/// close our input.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The shorter flush time for a destination that was already failing or not answering.
+const FAILING_FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub trait Job: Send {
-    /// The destination as messages name it, which is never by its URL.
+    /// The destination's name in messages. It is never the URL, which may hold a secret.
     fn name(&self) -> &str;
 
-    /// What becomes of that which could not be sent.
-    fn fate(&self) -> &'static str;
+    /// Tells the user what happens to data that could not be sent.
+    fn unsent_data_note(&self) -> &'static str;
 
-    /// Sends what is due, which at the end is everything.
-    fn step(&mut self, is_ending: bool) -> std::result::Result<Step, Failure>;
+    /// Sends what is due. At shutdown (`is_ending`), everything is due.
+    fn step(&mut self, is_ending: bool) -> std::result::Result<Step, DeliveryError>;
 }
 
 pub enum Step {
     /// Something was delivered, and the next step is due after this pause.
     Sent(Duration),
-    /// Nothing was delivered, and nothing is left to try at the end.
+    /// Nothing was delivered. The worker pauses, or stops if it is shutting down.
     Idle(Duration),
     /// Nothing was due, and there is more to read.
     Busy,
 }
 
-pub struct Failure {
+pub struct DeliveryError {
     pub cause: String,
     pub retry_after: Option<Duration>,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for DeliveryError {
     fn from(error: Error) -> Self {
         Self { cause: error.to_string(), retry_after: None }
     }
@@ -46,7 +47,7 @@ impl From<Error> for Failure {
 pub struct Worker {
     shared: Arc<Shared>,
     name: String,
-    fate: &'static str,
+    unsent_data_note: &'static str,
 }
 
 #[derive(Default)]
@@ -59,13 +60,17 @@ struct Shared {
 struct State {
     is_ending: bool,
     has_ended: bool,
-    /// When the step began that is still running, or that was the first of a row of failures.
+    /// When the current step began, or the first step of the current series of failures.
     trying_since: Option<Instant>,
 }
 
 impl Worker {
     pub fn start(mut job: Box<dyn Job>) -> Result<Self> {
-        let worker = Self { shared: Arc::default(), name: job.name().into(), fate: job.fate() };
+        let worker = Self {
+            shared: Arc::default(),
+            name: job.name().into(),
+            unsent_data_note: job.unsent_data_note(),
+        };
         let shared = Arc::clone(&worker.shared);
         let work = move || {
             shared.work(&mut *job);
@@ -77,25 +82,29 @@ impl Worker {
         Ok(worker)
     }
 
-    pub fn hurry(&self) {
+    pub fn begin_shutdown(&self) {
         lock(&self.shared.state).is_ending = true;
         self.shared.changed.notify_all();
     }
 
-    /// A thread that is given up ends with the process.
-    pub fn await_end(&self, began: Instant) {
+    /// Waits for the final flush, for a bounded time. A thread that is still busy then ends with
+    /// the process.
+    pub fn join(&self, began: Instant) {
         let trying_since = lock(&self.shared.state).trying_since.unwrap_or(began).min(began);
-        let deadline = (trying_since + FLUSH_LIMIT).max(began + LAST_TRY_LIMIT);
+        let deadline = (trying_since + FLUSH_TIMEOUT).max(began + FAILING_FLUSH_TIMEOUT);
         let left = deadline.saturating_duration_since(Instant::now());
         if !self.shared.wait(left, |state| state.has_ended) {
-            warn(format!("{}: not all was sent before the exit; {}", self.name, self.fate));
+            warn(format!(
+                "{}: not all was sent before the exit; {}",
+                self.name, self.unsent_data_note
+            ));
         }
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.hurry();
+        self.begin_shutdown();
     }
 }
 
@@ -122,11 +131,12 @@ impl Shared {
                     back_off = FIRST_BACK_OFF;
                     pause
                 }
-                Err(Failure { cause, retry_after }) => {
-                    // The same cause may come with new details each time.
+                Err(DeliveryError { cause, retry_after }) => {
+                    // Compare causes without their details, which may differ each time, so as to
+                    // warn only once.
                     let kind = cause.split(" (").next().map(str::to_owned);
                     if std::mem::replace(&mut reported, kind) != reported {
-                        warn(format!("{}: {cause}; {}", job.name(), job.fate()));
+                        warn(format!("{}: {cause}; {}", job.name(), job.unsent_data_note()));
                     }
                     let asked = retry_after.unwrap_or_default();
                     if is_ending || retry_after.is_some() && self.wait(asked, |s| s.is_ending) {
@@ -141,13 +151,14 @@ impl Shared {
         }
     }
 
-    /// Whether the condition came true within the limit.
+    /// Waits for the condition, and returns whether it came true within the limit.
     fn wait(&self, limit: Duration, is_met: fn(&State) -> bool) -> bool {
         is_met(&wait_until(&self.changed, lock(&self.state), limit, |state| is_met(state)))
     }
 }
 
-/// Between half of the pause and all of it, so that a fleet does not come back in step.
+/// Returns a random time between half of the pause and all of it, so that many hosts do not retry
+/// at once.
 fn jittered(pause: Duration) -> Duration {
     let [chance] = crypto::random().unwrap_or_default();
     pause / 2 + pause * u32::from(chance) / 510

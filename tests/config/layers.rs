@@ -376,7 +376,9 @@ fn a_state_directory_from_a_flag_is_found_while_it_exists() {
     let (home, dir) = (home(&scratch), scratch.path("own"));
     scratch.write("own/controller.json", "{}");
     let named = || Selection { server_id: Some("a".into()), ..command("x") };
-    note_state(&Selection { state_dir: Some(dir.clone()), ..named() }.settings(&home).unwrap());
+    register_state_dir(
+        &Selection { state_dir: Some(dir.clone()), ..named() }.settings(&home).unwrap(),
+    );
     let expected = [ServerState { id: "a".into(), dir: dir.clone() }];
     assert_eq!(all_states(&home).unwrap(), expected);
     assert_eq!(named().states(&home).unwrap(), expected);

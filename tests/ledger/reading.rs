@@ -91,14 +91,18 @@ fn a_line_has_every_promised_member() {
     short_session(&scratch, days_ago(1));
     let call = &scratch.run(&["--server-id", "files", "--view", "--json"]).json_lines()[1];
     let members = "timestamp server traceId toolName target mutationType argumentHash action gate ruleId policyVersion mode durationMs outcome";
-    members.split(' ').for_each(|key| assert!(call.get(key).is_some(), "{key}"));
+    for key in members.split(' ') {
+        assert!(call.get(key).is_some(), "{key}");
+    }
     assert_eq!((&call["durationMs"], &call["error"]), (&1.5.into(), &"no such file".into()));
 }
 
 #[test]
 fn a_damaged_file_hides_nothing_else() {
     let scratch = Scratch::new();
-    (1..=3).for_each(|days| short_session(&scratch, days_ago(days)));
+    for days in 1..=3 {
+        short_session(&scratch, days_ago(days));
+    }
     let files = receipts(&scratch);
     fs::write(&files[1], b"\xff\x00 not a record\n{}\n").unwrap();
     edit(&files[2], "\"/notes.txt\"", "/notes.txt");

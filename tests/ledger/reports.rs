@@ -65,7 +65,9 @@ fn explain_keeps_the_beginning_of_a_long_session() {
     let mut writer = Writer::new(&scratch, days_ago(1));
     for session in [1, 2, 3, 4, 1] {
         writer.trace = session.to_string().repeat(32);
-        (0..10).for_each(|number| _ = writer.read(&format!("/{}", writer.now + number)));
+        for number in 0..10 {
+            writer.read(&format!("/{}", writer.now + number));
+        }
     }
     let explained = parsed(&scratch, &["explain", "--json", "--limit", "2"]);
     let calls = [0, 1].map(|at| explained["sessions"][at]["outcomes"]["calls"].clone());
@@ -81,7 +83,9 @@ fn receipts_counts_outcomes_and_latencies() {
         let call = writer.decide(&read_of("/a"));
         writer.end(call, ms * 1000 + 7, (ms % 10 == 0).then_some("failed"));
     }
-    (0..1100).for_each(|number| writer.block(&format!("made_up_{number}"), "", Gate::Mask, "no"));
+    for number in 0..1100 {
+        writer.block(&format!("made_up_{number}"), "", Gate::Mask, "no");
+    }
     let summary = parsed(&scratch, &["receipts", "--json"]);
     let [others, read] = [0, 1].map(|at| &summary["tools"][at]);
     assert_eq!(
@@ -144,7 +148,9 @@ fn an_agents_text_stays_text() {
     writer.call(&DecisionRecord { tool: nasty, ..read_of(nasty) }, Some(nasty));
     writer.event(EventKind::IntentDeclared, &[("goal", nasty)]);
     let formulas = ["=1+1", "-2", " @SUM(A1)", "a;=1", "+\"x\",y"];
-    formulas.into_iter().for_each(|target| _ = writer.read(target));
+    for target in formulas {
+        writer.read(target);
+    }
     for command in [
         "view --events",
         "view --json",

@@ -14,7 +14,9 @@ const WEEK: &str = r#"{"defaults": {"maxReceiptAgeDays": 7}}"#;
 /// Starts and ends as many processes as a slow machine could need.
 fn run_retention(scratch: &Scratch, config: &str) {
     scratch.write("home/config.json", config);
-    (0..3).for_each(|_| Ledger::open(&settings(scratch, "files")).unwrap().close());
+    for _ in 0..3 {
+        Ledger::open(&settings(scratch, "files")).unwrap().close();
+    }
     fs::remove_file(scratch.path("home/config.json")).unwrap();
 }
 
@@ -31,7 +33,9 @@ fn told(entries: Vec<Entry>) -> Vec<String> {
 fn old_files_go_whole_and_the_rest_keeps_its_bytes() {
     let scratch = Scratch::new();
     write_go_file(&scratch, "receipts.jsonl", days_ago(30));
-    [20, 9, 2].into_iter().for_each(|days| short_session(&scratch, days_ago(days)));
+    for days in [20, 9, 2] {
+        short_session(&scratch, days_ago(days));
+    }
     let kept = receipts(&scratch).remove(2);
     let bytes = fs::read(&kept).unwrap();
     run_retention(&scratch, "{}");
@@ -45,7 +49,9 @@ fn old_files_go_whole_and_the_rest_keeps_its_bytes() {
 #[test]
 fn editing_and_backdating_does_not_get_a_file_deleted() {
     let scratch = Scratch::new();
-    [20, 1].into_iter().for_each(|days| short_session(&scratch, days_ago(days)));
+    for days in [20, 1] {
+        short_session(&scratch, days_ago(days));
+    }
     let files = receipts(&scratch);
     edit(&files[0], "notes", "nodes");
     let (then, now) = (days_ago(20) / 1000, days_ago(1) / 1000);
@@ -65,7 +71,9 @@ fn editing_and_backdating_does_not_get_a_file_deleted() {
 #[test]
 fn what_an_exporter_has_not_acknowledged_stays() {
     let scratch = Scratch::new();
-    [20, 10].into_iter().for_each(|days| short_session(&scratch, days_ago(days)));
+    for days in [20, 10] {
+        short_session(&scratch, days_ago(days));
+    }
     let otlp = r#"{"otlp": {"endpoint": "http://127.0.0.1:4318"}}"#;
     run_retention(&scratch, otlp);
     assert_eq!(receipts(&scratch).len(), 2);

@@ -57,7 +57,9 @@ fn a_change_to_any_byte_of_a_closed_ledger_fails() {
 #[test]
 fn any_single_change_to_a_ledger_of_many_files_fails() {
     let scratch = Scratch::new();
-    (0..36).for_each(|number| short_session(&scratch, days_ago(1) + 10 * number));
+    for number in 0..36 {
+        short_session(&scratch, days_ago(1) + 10 * number);
+    }
     let mut files = files_under(&scratch.path(STATE));
     files.retain(|path| {
         !path.ends_with("controller.json") && path.extension().is_some_and(|e| e != "lock")
@@ -183,7 +185,11 @@ fn a_ledger_that_was_removed_or_replaced_fails_until_its_marker_is_deleted() {
         |dir| fs::remove_dir_all(dir).unwrap(),
         |dir| fs::remove_dir_all(dir.parent().unwrap()).unwrap(),
         |dir| fs::rename(dir, dir.with_file_name("renamed")).unwrap(),
-        |dir| files_under(dir).iter().for_each(|file| fs::remove_file(file).unwrap()),
+        |dir| {
+            for file in files_under(dir) {
+                fs::remove_file(file).unwrap();
+            }
+        },
         |dir| copy_dir(&dir.with_file_name("other"), dir),
     ];
     for change in changes {
@@ -217,7 +223,9 @@ fn a_removed_directory_elsewhere_counts_while_a_profile_names_it() {
 #[test]
 fn a_page_cannot_take_the_place_of_the_index() {
     let scratch = Scratch::new();
-    (0..33).for_each(|number| short_session(&scratch, days_ago(1) + 10 * number));
+    for number in 0..33 {
+        short_session(&scratch, days_ago(1) + 10 * number);
+    }
     let page = &files_under(&scratch.path(STATE).join("index-pages"))[0];
     fs::copy(page, scratch.path(STATE).join("index.json")).unwrap();
     fs::remove_file(&receipts(&scratch)[32]).unwrap();

@@ -121,7 +121,9 @@ fn threads_and_ledgers_share_a_directory() {
         }
         assert!(scratch.run(&["verify"]).status != 1);
     });
-    ledgers.iter().for_each(|ledger| ledger.close());
+    for ledger in &ledgers {
+        ledger.close();
+    }
     assert_eq!(ledgers[0].depth(), 120);
     assert_verify(&scratch, &[], 0, "120 calls, 240 records, 3 files.");
 }

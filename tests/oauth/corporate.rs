@@ -4,26 +4,26 @@ use super::*;
 use crate::web::{Identity, Proxy};
 
 /// The provider's host name resolves nowhere, so only the proxy leads to it.
-struct Office {
-    world: World,
+struct CorporateNetwork {
+    fixture: Fixture,
     proxy: Proxy,
 }
 
-impl Office {
+impl CorporateNetwork {
     fn new() -> Self {
         let authority = Identity::authority("Office CA");
         let tls = authority.issue("wiki.test").server_config(None);
         let provider = Provider::start_as("https://wiki.test", Some(tls));
-        let world = World { scratch: Scratch::new(), provider };
-        let ca_file = world.scratch.write("ca.pem", authority.certificate_pem());
-        world.set_profile(
-            json!({"upstream": {"url": world.provider.url, "tls": {"caFile": ca_file}}}),
+        let fixture = Fixture { scratch: Scratch::new(), provider };
+        let ca_file = fixture.scratch.write("ca.pem", authority.certificate_pem());
+        fixture.set_profile(
+            json!({"upstream": {"url": fixture.provider.url, "tls": {"caFile": ca_file}}}),
         );
-        Self { world, proxy: Proxy::start() }
+        Self { fixture, proxy: Proxy::start() }
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.world.scratch.command(args);
+        let mut command = self.fixture.scratch.command(args);
         for (name, value) in [("HTTPS_PROXY", self.proxy.url.as_str()), ("NO_PROXY", "")] {
             command.env(name, value).env(name.to_lowercase(), value);
         }
@@ -37,21 +37,22 @@ impl Office {
 
 #[test]
 fn discovery_login_and_refresh_use_the_proxy_and_the_ca() {
-    let office = Office::new();
-    let finished = office.log_in();
+    let network = CorporateNetwork::new();
+    let finished = network.log_in();
     assert_eq!(finished.status, 0, "{}", finished.stderr);
-    office.world.provider.state().access.clear();
-    let (peer, process) = Peer::spawn(&mut office.command(&["--profile", "wiki"]));
+    network.fixture.provider.state().access.clear();
+    let (peer, process) = Peer::spawn(&mut network.command(&["--profile", "wiki"]));
     Relay { peer, process }.works();
-    assert_eq!(office.world.provider.grants("refresh_token").len(), 1);
+    assert_eq!(network.fixture.provider.grants("refresh_token").len(), 1);
 }
 
 #[test]
 fn a_server_elsewhere_cannot_send_us_to_loopback() {
-    let (office, local) = (Office::new(), Provider::start());
+    let (network, local) = (CorporateNetwork::new(), Provider::start());
     for issuer in [local.issuer.clone(), local.issuer.replace("http:", "https:")] {
-        office.world.provider.state().resource_metadata["authorization_servers"] = json!([issuer]);
-        assert_contains(office.log_in().stderr, "refused the issuer");
+        network.fixture.provider.state().resource_metadata["authorization_servers"] =
+            json!([issuer]);
+        assert_contains(network.log_in().stderr, "refused the issuer");
     }
     assert!(local.state().seen.is_empty());
 }

@@ -3,12 +3,12 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod corporate;
-mod distrust;
 mod examples;
 mod login;
 mod provider;
+mod refresh;
 mod sources;
-mod staying;
+mod untrusted_input;
 #[path = "../common/web.rs"]
 mod web;
 
@@ -25,22 +25,22 @@ use serde_json::{Value, json};
 const LOGIN_COMMAND: &str = "`mcp-guardian login wiki`";
 
 /// A user with the profile `wiki`, and the provider that it points at.
-struct World {
+struct Fixture {
     scratch: Scratch,
     provider: Provider,
 }
 
-impl World {
+impl Fixture {
     fn new() -> Self {
-        let world = Self { scratch: Scratch::new(), provider: Provider::start() };
-        world.set_auth(Value::Null);
-        world
+        let fixture = Self { scratch: Scratch::new(), provider: Provider::start() };
+        fixture.set_auth(Value::Null);
+        fixture
     }
 
     fn logged_in() -> Self {
-        let world = Self::new();
-        world.log_in();
-        world
+        let fixture = Self::new();
+        fixture.log_in();
+        fixture
     }
 
     fn set_profile(&self, profile: Value) {
@@ -108,7 +108,7 @@ impl World {
     }
 }
 
-impl Drop for World {
+impl Drop for Fixture {
     fn drop(&mut self) {
         let log = std::fs::read_to_string(self.scratch.path("stderr")).unwrap_or_default();
         assert!(std::thread::panicking() || !log.contains(MARK), "a secret is in the log: {log}");
@@ -167,11 +167,13 @@ impl Login {
     }
 
     fn line_that_starts(&mut self, start: &str) -> String {
-        let lines = self.stdout.by_ref().lines().map(Result::unwrap);
-        lines
-            .inspect(|line| self.printed += line)
-            .find(|line| line.starts_with(start))
-            .unwrap_or_default()
+        for line in self.stdout.by_ref().lines().map(Result::unwrap) {
+            self.printed += &line;
+            if line.starts_with(start) {
+                return line;
+            }
+        }
+        String::new()
     }
 
     fn paste(&mut self, line: &str) {

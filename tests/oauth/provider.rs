@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 pub const MARK: &str = "zq7Hidden";
 
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct SeenRequest {
     pub head: Head,
     /// The query and the form, or the JSON body.
     pub fields: Value,
 }
 
-impl Seen {
+impl SeenRequest {
     pub fn text(&self, name: &str) -> &str {
         self.fields[name].as_str().unwrap_or_default()
     }
@@ -29,7 +29,7 @@ impl Seen {
     }
 }
 
-type Detour = Box<dyn FnMut(&Seen) -> Option<Response> + Send>;
+type RouteOverride = Box<dyn FnMut(&SeenRequest) -> Option<Response> + Send>;
 
 #[derive(Default)]
 pub struct State {
@@ -44,9 +44,9 @@ pub struct State {
     pub refresh: BTreeMap<String, String>,
     pub spent_refresh: BTreeSet<String>,
     pub reused_refresh_tokens: usize,
-    pub seen: Vec<Seen>,
-    codes: BTreeMap<String, Seen>,
-    detours: Vec<(&'static str, Detour)>,
+    pub seen: Vec<SeenRequest>,
+    codes: BTreeMap<String, SeenRequest>,
+    detours: Vec<(&'static str, RouteOverride)>,
     serial: usize,
 }
 
@@ -100,24 +100,24 @@ impl Provider {
     }
 
     /// Answers requests for the path in place of the provider, unless it returns `None`.
-    pub fn detour(
+    pub fn override_route(
         &self,
         path: &'static str,
-        answer: impl FnMut(&Seen) -> Option<Response> + Send + 'static,
+        answer: impl FnMut(&SeenRequest) -> Option<Response> + Send + 'static,
     ) {
         self.state().detours.insert(0, (path, Box::new(answer)));
     }
 
     pub fn answer_next(&self, path: &'static str, times: usize, status: u16, body: Value) {
         let mut answers = std::iter::repeat_n(body, times);
-        self.detour(path, move |_| answers.next().map(|body| reply(status, body)));
+        self.override_route(path, move |_| answers.next().map(|body| reply(status, body)));
     }
 
-    pub fn seen(&self, path: &str) -> Vec<Seen> {
+    pub fn seen(&self, path: &str) -> Vec<SeenRequest> {
         self.state().seen.iter().filter(|seen| seen.head.path == path).cloned().collect()
     }
 
-    pub fn grants(&self, grant_type: &str) -> Vec<Seen> {
+    pub fn grants(&self, grant_type: &str) -> Vec<SeenRequest> {
         self.seen("/token")
             .into_iter()
             .filter(|seen| seen.text("grant_type") == grant_type)
@@ -127,7 +127,9 @@ impl Provider {
 
 impl Drop for Provider {
     fn drop(&mut self) {
-        self.servers.iter().for_each(|server| server.stop());
+        for server in &self.servers {
+            server.stop();
+        }
     }
 }
 
@@ -144,12 +146,12 @@ fn serve(exchange: &mut Exchange<'_>, state: &Mutex<State>) {
     let body = String::from_utf8(exchange.read_body(1 << 20, &mut |_| {}).unwrap()).unwrap();
     let fields = serde_json::from_str(&body)
         .unwrap_or_else(|_| form_pairs(&head.query).chain(form_pairs(&body)).collect());
-    let response = state.lock().unwrap().answer(&Seen { head, fields });
+    let response = state.lock().unwrap().answer(&SeenRequest { head, fields });
     exchange.respond(response);
 }
 
 impl State {
-    fn answer(&mut self, seen: &Seen) -> Response {
+    fn answer(&mut self, seen: &SeenRequest) -> Response {
         self.seen.push(seen.clone());
         let path = seen.head.path.as_str();
         let mut detours = self.detours.iter_mut().filter(|(detoured, _)| *detoured == path);
@@ -188,7 +190,7 @@ impl State {
     }
 
     /// The tool `write` needs the scope `write`. The tool `echo` repeats the token.
-    fn mcp(&mut self, seen: &Seen) -> Response {
+    fn mcp(&mut self, seen: &SeenRequest) -> Response {
         let token = seen.authorization().and_then(|value| value.strip_prefix("Bearer "));
         let life = Duration::from_secs(self.life_seconds);
         let grant = token.and_then(|token| self.access.get(token));
@@ -218,7 +220,7 @@ impl State {
     }
 
     /// The user agrees at once. Returns the redirect.
-    fn authorize(&mut self, seen: &Seen) -> String {
+    fn authorize(&mut self, seen: &SeenRequest) -> String {
         let code = self.secret("code");
         self.codes.insert(code.clone(), seen.clone());
         let issuer = percent_encode(self.issuer_metadata["issuer"].as_str().unwrap_or_default());
@@ -229,7 +231,7 @@ impl State {
         )
     }
 
-    fn token(&mut self, seen: &Seen) -> Response {
+    fn token(&mut self, seen: &SeenRequest) -> Response {
         let scope = match seen.text("grant_type") {
             "authorization_code" => self.codes.remove(seen.text("code")).and_then(|asked| {
                 let is_proven = asked.text("code_challenge")

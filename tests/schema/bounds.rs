@@ -1,12 +1,12 @@
 //! Large honest instances pass, and costly schemas and instances are cut off.
 
 use mcp_guardian::json::MAX_DEPTH;
-use mcp_guardian::schema::Verdict;
+use mcp_guardian::schema::Validation;
 use serde_json::json;
 
 use crate::common::assert_contains;
 use crate::common::random::Random;
-use crate::{compile, verdict};
+use crate::{compile, validate};
 
 fn nested(opening: &str, inner: &str, closing: &str, depth: usize) -> String {
     [&opening.repeat(depth), inner, &closing.repeat(depth)].concat()
@@ -16,12 +16,12 @@ fn nested(opening: &str, inner: &str, closing: &str, depth: usize) -> String {
 fn large_honest_arguments_pass() {
     let base64 = json!({"pattern": "^(?:[0-9a-zA-Z+/]{4})*(?:[0-9a-zA-Z+/]{2}==)?$"});
     let text = format!("\"{}\"", "QUJD+/09".repeat(2 << 20));
-    assert_eq!(verdict(&base64.to_string(), &text), Verdict::Valid);
+    assert_eq!(validate(&base64.to_string(), &text), Validation::Valid);
     let items = json!((0..100_000).map(|id| json!({"id": id})).collect::<Vec<_>>());
-    assert_eq!(verdict(r#"{"uniqueItems":true}"#, &items.to_string()), Verdict::Valid);
+    assert_eq!(validate(r#"{"uniqueItems":true}"#, &items.to_string()), Validation::Valid);
     for pattern in ["^(?!.{5001})", ".{1,5000}$", "^.{1,5000}$"] {
         let schema = json!({"pattern": pattern}).to_string();
-        assert_eq!(verdict(&schema, &json!("x".repeat(5000)).to_string()), Verdict::Valid);
+        assert_eq!(validate(&schema, &json!("x".repeat(5000)).to_string()), Validation::Valid);
     }
 }
 
@@ -30,8 +30,8 @@ fn recursive_alternatives_do_not_multiply_with_depth() {
     let branch = |op| json!({"properties": {"of": {"$ref": "#"}, "op": {"const": op}}});
     let schema = json!({"oneOf": [branch("and"), branch("or"), branch("not")]}).to_string();
     let filter = |leaf| nested(r#"{"of":"#, leaf, r#","op":"not"}"#, 100);
-    assert_eq!(verdict(&schema, &filter(r#"{"op":"or"}"#)), Verdict::Valid);
-    assert!(matches!(verdict(&schema, &filter(r#"{"op":"xor"}"#)), Verdict::Invalid(_)));
+    assert_eq!(validate(&schema, &filter(r#"{"op":"or"}"#)), Validation::Valid);
+    assert!(matches!(validate(&schema, &filter(r#"{"op":"xor"}"#)), Validation::Invalid(_)));
 }
 
 #[test]
@@ -51,10 +51,13 @@ fn a_schema_that_explodes_by_itself_cannot_be_evaluated() {
 fn arguments_that_exhaust_the_bound_are_too_costly() {
     let mut random = Random::new(1);
     let text: String = (0..20_000).map(|_| *random.pick(&['a', 'b'])).collect();
-    assert_eq!(verdict(r#"{"pattern":"a.{9000}c"}"#, &json!(text).to_string()), Verdict::TooCostly);
+    assert_eq!(
+        validate(r#"{"pattern":"a.{9000}c"}"#, &json!(text).to_string()),
+        Validation::TooCostly
+    );
     let looks = json!({"pattern": "b(?=a)".repeat(24)}).to_string();
-    assert_eq!(verdict(&looks, &json!("a".repeat(1 << 19)).to_string()), Verdict::TooCostly);
-    assert_eq!(verdict(r#"{"maximum":1}"#, "1e99999999999999999999"), Verdict::TooCostly);
+    assert_eq!(validate(&looks, &json!("a".repeat(1 << 19)).to_string()), Validation::TooCostly);
+    assert_eq!(validate(r#"{"maximum":1}"#, "1e99999999999999999999"), Validation::TooCostly);
 }
 
 #[test]
@@ -63,13 +66,13 @@ fn the_deepest_recursion_fits_a_small_stack() {
     let check = move || {
         let plain = r##"{"anyOf":[{"$ref":"#/$defs/a"},{"type":"string"}],
             "$defs":{"a":{"type":"array","items":{"$ref":"#"}}}}"##;
-        assert!(matches!(verdict(plain, &deepest), Verdict::Invalid(_)));
+        assert!(matches!(validate(plain, &deepest), Validation::Invalid(_)));
         for (opening, closing) in [(r#"{"anyOf":["#, "]}"), (r#"{"if":true,"then":"#, "}")] {
             let descend =
                 r##"{"type":"array","uniqueItems":true,"unevaluatedItems":{"$ref":"#"}}"##;
             let layered = |layers| nested(opening, descend, closing, layers);
-            assert!(matches!(verdict(&layered(2), &deepest), Verdict::Invalid(_)));
-            assert_eq!(verdict(&layered(30), &deepest), Verdict::TooCostly);
+            assert!(matches!(validate(&layered(2), &deepest), Validation::Invalid(_)));
+            assert_eq!(validate(&layered(30), &deepest), Validation::TooCostly);
         }
         let pattern = json!({"pattern": nested("(?:a|", "b", ")*", 64)}).to_string();
         assert!(compile(&nested(r#"{"items":"#, &pattern, "}", MAX_DEPTH - 1)).is_ok());
@@ -81,8 +84,8 @@ fn the_deepest_recursion_fits_a_small_stack() {
 fn the_work_allowed_for_each_byte_falls_with_size() {
     let schema = json!({"items": {"allOf": vec![json!({"type": "number"}); 100]}}).to_string();
     let list = |length| json!(vec![1; length]).to_string();
-    assert_eq!(verdict(&schema, &list(150_000)), Verdict::Valid);
-    assert_eq!(verdict(&schema, &list(500_000)), Verdict::TooCostly);
+    assert_eq!(validate(&schema, &list(150_000)), Validation::Valid);
+    assert_eq!(validate(&schema, &list(500_000)), Validation::TooCostly);
 }
 
 #[test]
@@ -90,5 +93,5 @@ fn white_space_is_not_read_again_for_each_subschema() {
     let each = json!({"required": ["v"], "properties": {"v": {"minimum": 0}}});
     let schema = json!({"allOf": vec![each; 10_000]}).to_string();
     let gap = " ".repeat(4 << 20);
-    assert_eq!(verdict(&schema, &format!(r#"{{"v"{gap}:1{gap}}}"#)), Verdict::Valid);
+    assert_eq!(validate(&schema, &format!(r#"{{"v"{gap}:1{gap}}}"#)), Validation::Valid);
 }

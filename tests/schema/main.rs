@@ -5,16 +5,16 @@ mod bounds;
 mod common;
 mod patterns;
 mod suite;
-mod verdicts;
+mod validation;
 
 use mcp_guardian::json::Document;
-use mcp_guardian::schema::{CannotEvaluate, Schema, Verdict};
+use mcp_guardian::schema::{CannotEvaluate, Schema, Validation};
 
 fn compile(schema: &str) -> Result<Schema, CannotEvaluate> {
     Schema::compile(Document::parse(schema).unwrap().root())
 }
 
 #[track_caller]
-fn verdict(schema: &str, instance: &str) -> Verdict {
+fn validate(schema: &str, instance: &str) -> Validation {
     compile(schema).unwrap().validate(Document::parse(instance).unwrap().root())
 }

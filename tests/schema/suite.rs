@@ -1,7 +1,7 @@
 //! The required cases of json-schema-org/JSON-Schema-Test-Suite.
 
 use mcp_guardian::json::{Document, Json};
-use mcp_guardian::schema::{Schema, Verdict};
+use mcp_guardian::schema::{Schema, Validation};
 
 use crate::common::optional_data;
 
@@ -42,10 +42,10 @@ fn no_verdict_is_wrong_and_nearly_all_are_given() {
                     let name = [group, case].map(|part| part.get_str("description").unwrap());
                     let valid = case.get("valid").unwrap().as_bool().unwrap();
                     match schema.as_ref().map(|schema| schema.validate(case.get("data").unwrap())) {
-                        Ok(Verdict::Valid) if valid => right += 1,
-                        Ok(Verdict::Invalid(_)) if !valid => right += 1,
+                        Ok(Validation::Valid) if valid => right += 1,
+                        Ok(Validation::Invalid(_)) if !valid => right += 1,
                         Err(cause) if needs_another_document(source, cause) => remote += 1,
-                        other @ (Err(_) | Ok(Verdict::CannotEvaluate(_))) => {
+                        other @ (Err(_) | Ok(Validation::CannotEvaluate(_))) => {
                             undecided.push(format!("{name:?}: {other:?}"));
                         }
                         other => wrong.push(format!("{name:?}: {other:?}")),

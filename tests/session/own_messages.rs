@@ -1,7 +1,7 @@
 //! Every message that the guardian makes up fits the official schema of its revision.
 
 use mcp_guardian::json::Document;
-use mcp_guardian::schema::{Schema, Verdict};
+use mcp_guardian::schema::{Schema, Validation};
 use serde_json::{Value, json};
 
 use crate::common::{Scratch, optional_data};
@@ -30,7 +30,7 @@ impl Revision {
         schema["allOf"] = json!([{"$ref": format!("#/{folder}/{definition}")}]);
         let schema = Schema::compile(Document::parse(schema.to_string()).unwrap().root()).unwrap();
         let verdict = schema.validate(Document::parse(value.to_string()).unwrap().root());
-        assert_eq!(verdict, Verdict::Valid, "{} {definition} {value}", self.name);
+        assert_eq!(verdict, Validation::Valid, "{} {definition} {value}", self.name);
     }
 
     #[track_caller]

@@ -48,7 +48,9 @@ fn a_batch_leaves_when_it_is_full_or_its_time_is_up() {
         let scratch = configured(exporters(&backend.url(), size, timeout_ms));
         let mut session = Session::open(&scratch, &[]);
         session.read(0..5);
-        EXPORTS.iter().for_each(|path| backend.wait_for(path, "file-0"));
+        for path in EXPORTS {
+            backend.wait_for(path, "file-0");
+        }
     }
 }
 
@@ -65,7 +67,9 @@ fn a_head_that_is_signed_after_the_last_batch_is_sent_alone() {
     let receipts = files.find(|file| file.path().extension().is_some_and(|it| it == "jsonl"));
     let receipts = std::fs::read_to_string(receipts.unwrap().path()).unwrap();
     let outcome: Value = serde_json::from_str(receipts.lines().last().unwrap()).unwrap();
-    [LOGS, HEC].iter().for_each(|path| backend.wait_for(path, outcome["hash"].as_str().unwrap()));
+    for path in [LOGS, HEC] {
+        backend.wait_for(path, outcome["hash"].as_str().unwrap());
+    }
 }
 
 #[test]
@@ -79,12 +83,16 @@ fn ten_thousand_calls_outlive_an_outage_and_a_kill() {
             let arguments = json!({"path": format!("file-{number}")});
             doomed.client.begin("tools/call", json!({"name": "read_file", "arguments": arguments}));
         }
-        (0..100).for_each(|_| assert_contains(doomed.client.line(), "Sample content"));
+        for _ in 0..100 {
+            assert_contains(doomed.client.line(), "Sample content");
+        }
     }
     drop(doomed);
     configure(&scratch, exporters(&backend.url(), 10, 50));
     let mut session = Session::open(&scratch, &[]);
-    EXPORTS.iter().for_each(|path| backend.wait_for(path, "file-9999"));
+    for path in EXPORTS {
+        backend.wait_for(path, "file-9999");
+    }
     session.close();
     assert_eq!(backend.assert_has_all(&scratch, &EXPORTS), 10_000);
     assert!(backend.requests().len() < 100);
@@ -97,7 +105,9 @@ fn a_backlog_of_long_records_keeps_to_the_size_limit() {
     Session::open(&scratch, &[]).read(names).read(["last"]).close();
     configure(&scratch, exporters(&backend.url(), 10, 50));
     let mut session = Session::open(&scratch, &[]);
-    EXPORTS.iter().for_each(|path| backend.wait_for(path, "file-last"));
+    for path in EXPORTS {
+        backend.wait_for(path, "file-last");
+    }
     session.close();
     backend.assert_has_all(&scratch, &EXPORTS);
     assert!(backend.requests().iter().all(|request| request.body.len() <= 1_000_000));
@@ -111,7 +121,9 @@ fn a_call_that_a_crash_cut_off_arrives_as_unknown() {
     let mut session = Session::scripted(&scratch, progress, &["--server-id", "files"], &[]);
     session.client.begin("tools/call", json!({"name": "fetch", "arguments": {"path": "cut"}}));
     session.client.line();
-    [LOGS, HEC].iter().for_each(|path| backend.wait_for(path, "session_start"));
+    for path in [LOGS, HEC] {
+        backend.wait_for(path, "session_start");
+    }
     drop(session);
     Session::open(&scratch, &[]).close();
     backend.assert_has_all(&scratch, &EXPORTS);

@@ -134,7 +134,9 @@ fn a_process_with_old_credentials_does_not_keep_a_newer_one_from_sending() {
     old.wait_until(|log| log.len() >= 2);
     configure(&scratch, exporters(&new.url(), 1, 1));
     let _fresh = Session::open(&scratch, &[]);
-    EXPORTS.iter().for_each(|path| new.wait_for(path, "file-0"));
+    for path in EXPORTS {
+        new.wait_for(path, "file-0");
+    }
 }
 
 #[test]
@@ -155,7 +157,9 @@ fn no_mix_of_failures_and_kills_loses_a_call() {
     backend.follow(|_| None);
     let mut session = Session::open(&scratch, &[]);
     session.read(["last"]);
-    EXPORTS.iter().for_each(|path| backend.wait_for(path, "file-last"));
+    for path in EXPORTS {
+        backend.wait_for(path, "file-last");
+    }
     session.close();
     let recorded = recorded_calls(&scratch);
     for path in EXPORTS {

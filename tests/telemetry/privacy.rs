@@ -33,13 +33,17 @@ fn a_token_in_a_url_or_on_the_servers_command_line_is_kept_nowhere() {
     let mut session = Session::scripted(&scratch, fail, &[], &args);
     let url = format!("https://api.test/items?access_token={}", tokens[0]);
     // The failures lead to a block.
-    (0..5).for_each(|_| drop(session.client.call("fetch", json!({"url": url}))));
+    for _ in 0..5 {
+        session.client.call("fetch", json!({"url": url}));
+    }
     let stderr = session.close();
     let mut places = vec![stderr, everything_in(&scratch.path("home"))];
     for format in ["json", "jsonl", "csv", "otlp"] {
         places.push(scratch.run(&["export", "--format", format]).stdout);
     }
-    EXPORTS.iter().for_each(|path| backend.wait_for(path, "nobody knows"));
+    for path in EXPORTS {
+        backend.wait_for(path, "nobody knows");
+    }
     backend.wait_for(HOOK, "https://api.test/items");
     places.extend(backend.requests().into_iter().map(|request| request.body));
     for place in places {
@@ -57,7 +61,9 @@ fn no_message_names_an_endpoint_or_its_credentials() {
     for origin in [backend.url(), "http://127.0.0.1:0".into()] {
         let scratch = configured(with_webhook(&format!("{origin}/hidden-path")));
         let stderr = Session::open(&scratch, &[]).read([0]).close();
-        ["OTLP: ", "Splunk: ", "webhook 1: "].iter().for_each(|it| assert_contains(&stderr, it));
+        for it in ["OTLP: ", "Splunk: ", "webhook 1: "] {
+            assert_contains(&stderr, it);
+        }
         for secret in ["127.0.0.1", "hidden-path", "4f9a61c2", "77d0b3e5"] {
             assert!(!stderr.contains(secret), "{stderr}");
         }

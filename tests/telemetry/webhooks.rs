@@ -17,10 +17,12 @@ fn open(scratch: &Scratch) -> Session {
 
 fn data_of(backend: &Backend, event: &str) -> Vec<Value> {
     let alerts = backend.records(HOOK).into_iter().filter(|alert| alert["event"] == event);
-    alerts
-        .inspect(|alert| assert!(alert["timestamp"].is_u64()))
-        .map(|it| it["data"].clone())
-        .collect()
+    let mut data = Vec::new();
+    for alert in alerts {
+        assert!(alert["timestamp"].is_u64());
+        data.push(alert["data"].clone());
+    }
+    data
 }
 
 #[test]
@@ -28,7 +30,9 @@ fn blocks_loops_and_approvals_are_told_while_the_session_runs() {
     let (backend, scratch) = stage();
     let mut session = open(&scratch);
     session.client.call("delete_file", json!({"path": "a"}));
-    (0..6).for_each(|_| drop(session.client.call("read_file", json!({"path": "b"}))));
+    for _ in 0..6 {
+        session.client.call("read_file", json!({"path": "b"}));
+    }
     session.client.begin(
         "tools/call",
         json!({"name": "write_file", "arguments": {"path": "c", "content": ""}}),
@@ -74,7 +78,9 @@ fn each_process_tells_its_own_alerts_only() {
     let (backend, scratch) = stage();
     let mut sessions = [open(&scratch), open(&scratch)];
     sessions[0].client.call("delete_file", json!({"path": "a"}));
-    sessions.iter_mut().for_each(|session| drop(session.close()));
+    for session in &mut sessions {
+        session.close();
+    }
     open(&scratch).close();
     assert_eq!(data_of(&backend, "blocked").len(), 1);
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use super::browser;
-use crate::auth::{CodeLogin, Expected};
+use crate::auth::{CodeLogin, ExpectedRedirect};
 use crate::base::text::visible;
 use crate::base::{Context, Error, Result, spawn, spawn_in, warn};
 use crate::cli::output::print;
@@ -77,7 +77,7 @@ impl Callback {
 
     fn first_code(
         &self,
-        expected: &Expected,
+        expected: &ExpectedRedirect,
         events: &Receiver<Event>,
         sender: &Sender<Event>,
     ) -> Result<String> {
@@ -134,7 +134,7 @@ impl Callback {
 }
 
 /// The page repeats nothing of the request.
-fn answer(exchange: &mut Exchange<'_>, expected: &Expected, sender: &Sender<Event>) {
+fn answer(exchange: &mut Exchange<'_>, expected: &ExpectedRedirect, sender: &Sender<Event>) {
     let head = exchange.head();
     let is_callback = head.method == "GET" && head.path == PATH;
     let Some(code) = expected.code_in(&head.query).filter(|_| is_callback) else {

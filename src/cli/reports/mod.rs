@@ -17,7 +17,7 @@ use crate::report::otlp::Signal;
 use crate::report::summary::Summary;
 use crate::report::terminal::Style;
 use crate::report::verification::{Integrity, Verification};
-use crate::report::{Progress, Reading, parse_since};
+use crate::report::{Progress, ReportReader, parse_since};
 use crate::sys::process::allow_many_files;
 
 const BY_CALL: &[Flag] = &[
@@ -153,25 +153,25 @@ fn explain(args: &Args) -> Exit {
     if !(1..=MAX_SESSIONS).contains(&limit) {
         return Err(args.usage_error(format!("--limit takes 1 to {MAX_SESSIONS} sessions")));
     }
-    let mut reading = reading(args)?;
-    let explanation = Explanation::read(&mut reading, limit);
+    let mut reader = reader(args)?;
+    let explanation = Explanation::read(&mut reader, limit);
     if args.has("--json") {
         output::print_json(&explanation)?;
     } else {
         output::print(if explanation.is_empty() { no_calls(args) } else { explanation.text() })?;
     }
-    finish(reading)
+    finish(reader)
 }
 
 fn receipts(args: &Args) -> Exit {
-    let mut reading = reading(args)?;
-    let summary = Summary::read(&mut reading);
+    let mut reader = reader(args)?;
+    let summary = Summary::read(&mut reader);
     if args.has("--json") {
         output::print_json(&summary)?;
     } else {
         output::print(if summary.is_empty() { no_calls(args) } else { summary.text() })?;
     }
-    finish(reading)
+    finish(reader)
 }
 
 fn export(args: &Args) -> Exit {
@@ -184,12 +184,12 @@ fn export(args: &Args) -> Exit {
         }
         (format, None) => format,
     };
-    let (home, mut reading) = (Home::locate()?, reading(args)?);
+    let (home, mut reader) = (Home::locate()?, reader(args)?);
     if io::stdout().is_terminal() {
-        reading.progress = Progress::off();
+        reader.progress = Progress::off();
     }
-    output::stream(|out| export::write(&mut reading, &home, format, out))?;
-    finish(reading)
+    output::stream(|out| export::write(&mut reader, &home, format, out))?;
+    finish(reader)
 }
 
 fn filter(args: &Args) -> Result<Filter> {
@@ -232,16 +232,16 @@ fn states(args: &Args) -> Result<Vec<ServerState>> {
     Ok(states)
 }
 
-fn reading(args: &Args) -> Result<Reading> {
+fn reader(args: &Args) -> Result<ReportReader> {
     let filter = filter(args)?;
-    let mut reading = Reading::new(states(args)?, filter)?;
-    reading.progress = Progress::on_terminal();
-    Ok(reading)
+    let mut reader = ReportReader::new(states(args)?, filter)?;
+    reader.progress = Progress::on_terminal();
+    Ok(reader)
 }
 
-fn finish(reading: Reading) -> Exit {
-    reading.warnings.into_iter().for_each(warn);
-    status(reading.has_io_error)
+fn finish(reader: ReportReader) -> Exit {
+    reader.warnings.into_iter().for_each(warn);
+    status(reader.has_io_error)
 }
 
 /// A script must not take a part of the history for all of it.

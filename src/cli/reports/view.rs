@@ -10,7 +10,7 @@ use crate::cli::args::{Args, Exit, Flag, YES};
 use crate::cli::{output, select};
 use crate::config::ServerState;
 use crate::ledger::{Entry, Filter, Kinds, Snapshot, Tail};
-use crate::report::Writer;
+use crate::report::JsonWriter;
 use crate::report::terminal::Style;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -23,7 +23,7 @@ pub const FLAGS: &[Flag] = &[
 ];
 
 struct Printer {
-    json: Option<Writer>,
+    json: Option<JsonWriter>,
     style: Style,
     server_width: usize,
 }
@@ -31,7 +31,7 @@ struct Printer {
 impl Printer {
     fn print(&mut self, out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
         match &mut self.json {
-            Some(json) => writeln!(out, "{}", json.only(entry)),
+            Some(json) => writeln!(out, "{}", json.entry_object(entry)),
             None => out.write_all(self.style.line(entry, self.server_width).as_bytes()),
         }
     }
@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Exit {
     let states = super::states(args)?;
     let snapshot = Snapshot::take(&states)?;
     let server_width = states.iter().map(|state| state.id.chars().count()).max().unwrap_or(0);
-    let json = args.has("--json").then(Writer::default);
+    let json = args.has("--json").then(JsonWriter::default);
     let mut printer = Printer { json, style: super::style(), server_width };
     let follows = args.has("--follow");
     let mut tails = BTreeMap::new();

@@ -11,7 +11,7 @@ use crate::ledger::{
 };
 use crate::report::export::{self, Format};
 use crate::report::verification::Verification;
-use crate::report::{Progress, Reading, entry_json, parse_since, to_json};
+use crate::report::{Progress, ReportReader, entry_json, parse_since, to_json};
 
 /// How far back `?recent=true` looks, so that a filter which matches little stays quick.
 const RECENT_RECORDS: u64 = 3000;
@@ -64,18 +64,18 @@ impl Api<'_> {
             Format::JsonLines => ("application/jsonl", "jsonl"),
             Format::Otlp(_) => ("application/jsonl", "otlp.jsonl"),
         };
-        let mut reading = Reading::new(self.states(head)?, filter(head)?)?;
+        let mut reader = ReportReader::new(self.states(head)?, filter(head)?)?;
         let disposition = format!(r#"attachment; filename="mcp-guardian-audit.{extension}""#);
         let response =
             Response::new(200, content_type, "").with("Content-Disposition", &disposition);
         // Only the client's leaving makes this fail.
         let _ = exchange.stream(response).and_then(|mut body| {
             let mut out = BufWriter::with_capacity(32 * 1024, &mut body);
-            export::write(&mut reading, self.home, format, &mut out).and_then(|()| out.flush())?;
+            export::write(&mut reader, self.home, format, &mut out).and_then(|()| out.flush())?;
             drop(out);
             body.end()
         });
-        reading.warnings.iter().for_each(crate::base::warn);
+        reader.warnings.iter().for_each(crate::base::warn);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::json::{Document, Json, quote};
 use crate::policy::keys::folded;
-use crate::schema::{Schema, Verdict, require_known_keywords};
+use crate::schema::{Schema, Validation, require_known_keywords};
 
 pub struct SchemaCheck {
     schema: Schema,
@@ -31,16 +31,16 @@ impl SchemaCheck {
 
     fn validate(&self, arguments: Json<'_>) -> Result<(), String> {
         Err(match self.schema.validate(arguments) {
-            Verdict::Valid => return Ok(()),
-            Verdict::Invalid(violations) => {
+            Validation::Valid => return Ok(()),
+            Validation::Invalid(violations) => {
                 let violations: Vec<String> = violations.iter().map(ToString::to_string).collect();
                 let violations = violations.join("; ");
                 format!("The arguments are outside the rule's limits: {violations}. Stay within them, or ask the user.")
             }
-            Verdict::CannotEvaluate(cause) => {
+            Validation::CannotEvaluate(cause) => {
                 format!("The rule's `arguments` schema cannot be evaluated: {cause}. Tell the user.")
             }
-            Verdict::TooCostly => {
+            Validation::TooCostly => {
                 "The arguments are too costly to check against the rule's schema. Send simpler ones.".into()
             }
         })

@@ -1,32 +1,35 @@
-//! Applies rules to an instance, in three-valued logic: a doubt in one place never hides a
-//! fault in another. A first pass only decides; if it says no, a second gathers the faults.
+//! Applies rules to an instance in three-valued logic, so that an uncertain result in one place
+//! never hides a violation in another. The first pass only decides validity. If the instance is
+//! invalid, a second pass collects the violations.
 
 use std::collections::HashMap;
 
 use super::assertion::number;
-use super::explain::{Fault, MAX_VIOLATIONS};
+use super::explain::{MAX_VIOLATIONS, Mismatch};
 use super::number::is_plain;
 use super::rule::{self, Node, NodeId, PatternId, Rule, Types};
-use super::{Schema, Verdict, Violation};
+use super::{Schema, Validation, Violation};
 use crate::json::{Json, Kind};
 use crate::syntax::regex::Truth::{self, Maybe, No, Yes};
 use crate::syntax::regex::{Budget, Exhausted};
 
 /// The work that an instance may cost. A step is about one rule applied to one value.
 const BASE_STEPS: usize = 10_000_000;
-/// Up to each size, a byte earns so many steps more. A short string can need many states of a
-/// pattern, and a long check holds up its session.
+/// Extra steps for each byte of the instance, up to each size. The first bytes get more, because a
+/// short string can need many states of a pattern. Later ones get fewer, because a long check holds
+/// up its session.
 const STEPS_PER_BYTE: [(usize, usize); 3] = [(256 << 10, 48), (4 << 20, 8), (usize::MAX, 8)];
 /// Up to this many properties, comparing each name is quicker than a search.
 const FEW_NAMES: usize = 16;
-/// Subschemas being applied inside one another. It keeps the recursion inside a 2 MB stack.
+/// Limits how deeply subschemas are applied inside one another, which keeps the recursion inside a
+/// 2 MB stack.
 const MAX_NESTING: usize = 520;
-/// Results of references that took this many steps are kept, up to so many. Without that,
-/// recursive alternatives would take time exponential in the instance's depth.
-const WORTH_KEEPING: usize = 256;
-const MAX_KEPT: usize = 50_000;
+/// The result of a reference is memoized if it took this many steps. Without that, recursive
+/// alternatives would take time exponential in the instance's depth.
+const MIN_MEMOIZED_STEPS: usize = 256;
+const MAX_MEMOIZED: usize = 50_000;
 
-pub type Outcome = Result<Truth, Exhausted>;
+pub type CheckResult = Result<Truth, Exhausted>;
 /// Which members or items have been evaluated, while an `unevaluated*` rule wants to know.
 type Evaluated = Option<Vec<Truth>>;
 
@@ -35,17 +38,17 @@ pub struct Checker<'a> {
     pub root: Json<'a>,
     pub budget: Budget,
     pub violations: Vec<Violation>,
-    /// How many more violations are wanted; none while only deciding.
+    /// How many more violations to collect. It is zero in the first pass.
     pub wanted: usize,
     pub inside_alternative: bool,
     nesting: usize,
-    pub doubted_pattern: Option<PatternId>,
-    kept: Option<HashMap<(NodeId, usize), Truth>>,
+    pub uncertain_pattern: Option<PatternId>,
+    memo: Option<HashMap<(NodeId, usize), Truth>>,
 }
 
-pub fn validate(schema: &Schema, root: Json<'_>) -> Verdict {
-    if plainly_fits(&schema.nodes, root) {
-        return Verdict::Valid;
+pub fn validate(schema: &Schema, root: Json<'_>) -> Validation {
+    if fits_by_type_alone(&schema.nodes, root) {
+        return Validation::Valid;
     }
     let earned =
         STEPS_PER_BYTE.map(|(size, steps)| root.raw().len().min(size).saturating_mul(steps));
@@ -58,13 +61,13 @@ pub fn validate(schema: &Schema, root: Json<'_>) -> Verdict {
         wanted: 0,
         inside_alternative: false,
         nesting: 0,
-        doubted_pattern: None,
-        kept: None,
+        uncertain_pattern: None,
+        memo: None,
     };
     match checker.check(0, root, &mut None) {
-        Err(Exhausted) => Verdict::TooCostly,
-        Ok(Yes) => Verdict::Valid,
-        Ok(Maybe) => Verdict::CannotEvaluate(match checker.doubted_pattern {
+        Err(Exhausted) => Validation::TooCostly,
+        Ok(Yes) => Validation::Valid,
+        Ok(Maybe) => Validation::CannotEvaluate(match checker.uncertain_pattern {
             Some(id) => format!("engines disagree on a match of {}", schema.patterns[id].1),
             None => "`nullable` is not JSON Schema, and only some servers honour it".into(),
         }),
@@ -76,13 +79,14 @@ pub fn validate(schema: &Schema, root: Json<'_>) -> Verdict {
                 let expected = "arguments that fit the schema".into();
                 checker.violations.push(Violation { pointer: String::new(), expected });
             }
-            Verdict::Invalid(checker.violations)
+            Validation::Invalid(checker.violations)
         }
     }
 }
 
-/// A short cut for most tools, which take a few values that only need the right type.
-fn plainly_fits(nodes: &[Node], object: Json<'_>) -> bool {
+/// Accepts the common case quickly: an object whose few members only need the right type. `false`
+/// means that the full check must decide.
+fn fits_by_type_alone(nodes: &[Node], object: Json<'_>) -> bool {
     let (required, members) = match &nodes[0].rules[..] {
         [Rule::Members(members)] => (&[][..], members),
         [Rule::Required { names, if_present: None }, Rule::Members(members)] => {
@@ -106,7 +110,8 @@ fn plainly_fits(nodes: &[Node], object: Json<'_>) -> bool {
         && missing == 0
 }
 
-/// A number that is not in plain digits may yet be an integer.
+/// Returns the value's type bit. A number such as `1.0` counts as a fraction here, and `has_type`
+/// checks whether it is an integer.
 fn type_of(value: Json<'_>) -> Types {
     match value.kind() {
         Kind::Number if is_plain(value.raw()) => rule::INTEGER,
@@ -119,17 +124,18 @@ fn type_of(value: Json<'_>) -> Types {
     }
 }
 
-/// Joins an outcome into `$all`, and returns once a fault needs no more company.
+/// Combines a result into `$all` with "and". Returns early if that fails and no more violations are
+/// wanted.
 macro_rules! and {
-    ($checker:ident, $all:ident, $outcome:expr) => {
-        $all = $all.min($outcome?);
+    ($checker:ident, $all:ident, $result:expr) => {
+        $all = $all.min($result?);
         if $all == No && $checker.wanted == 0 {
             return Ok(No);
         }
     };
 }
 
-// Below the macro, which it uses.
+// This is declared after the macro, because it uses the macro.
 mod parts;
 
 fn mark(evaluated: &mut Evaluated, position: usize, truth: Truth) {
@@ -140,7 +146,7 @@ fn mark(evaluated: &mut Evaluated, position: usize, truth: Truth) {
 }
 
 impl<'a> Checker<'a> {
-    pub fn check(&mut self, id: NodeId, value: Json<'a>, outer: &mut Evaluated) -> Outcome {
+    pub fn check(&mut self, id: NodeId, value: Json<'a>, outer: &mut Evaluated) -> CheckResult {
         let node = &self.schema.nodes[id];
         self.budget.spend(1 + node.rules.len())?;
         if node.nullable && value.kind() == Kind::Null {
@@ -153,9 +159,14 @@ impl<'a> Checker<'a> {
     }
 
     #[inline]
-    fn check_node(&mut self, node: &'a Node, value: Json<'a>, outer: &mut Evaluated) -> Outcome {
+    fn check_node(
+        &mut self,
+        node: &'a Node,
+        value: Json<'a>,
+        outer: &mut Evaluated,
+    ) -> CheckResult {
         if !self.has_type(node, value)? {
-            return self.fault(value, Fault::Type(node.types));
+            return self.mismatch(value, Mismatch::Type(node.types));
         }
         if node.rules.is_empty() {
             return Ok(Yes);
@@ -178,12 +189,17 @@ impl<'a> Checker<'a> {
                 && number(value, &mut self.budget)?.is_integer()))
     }
 
-    fn check_rules(&mut self, node: &'a Node, value: Json<'a>, outer: &mut Evaluated) -> Outcome {
+    fn check_rules(
+        &mut self,
+        node: &'a Node,
+        value: Json<'a>,
+        outer: &mut Evaluated,
+    ) -> CheckResult {
         let tracks = outer.is_some() || matches!(node.rules.last(), Some(Rule::Unevaluated(..)));
         let evaluated = &mut tracks.then(Vec::new);
         let mut all = Yes;
         for rule in &node.rules {
-            let outcome = match *rule {
+            let result = match *rule {
                 Rule::Members(ref members) => self.members(members, value, evaluated),
                 Rule::Items { ref leading, rest } => self.items(leading, rest, value, evaluated),
                 Rule::Reference(target) => self.reference(target, value, evaluated),
@@ -199,13 +215,14 @@ impl<'a> Checker<'a> {
                 }
                 _ => self.assertion(rule, value),
             };
-            and!(self, all, outcome);
+            and!(self, all, result);
         }
         self.merge(evaluated, all, outer)?;
         Ok(all)
     }
 
-    /// What a subschema evaluated counts only as far as that subschema holds.
+    /// Adds the members or items that a subschema evaluated to `outer`. They count only as far as
+    /// that subschema holds.
     #[inline]
     fn merge(
         &mut self,
@@ -214,39 +231,51 @@ impl<'a> Checker<'a> {
         outer: &mut Evaluated,
     ) -> Result<(), Exhausted> {
         let Some(own) = own else { return Ok(()) };
-        own.iter().enumerate().rev().for_each(|(at, &truth)| mark(outer, at, truth.min(holds)));
+        for (at, &truth) in own.iter().enumerate().rev() {
+            mark(outer, at, truth.min(holds));
+        }
         self.budget.spend(own.len() / 4)
     }
 
-    /// Checks without gathering faults.
-    fn decide(&mut self, id: NodeId, value: Json<'a>, evaluated: &mut Evaluated) -> Outcome {
+    /// Checks a subschema without collecting violations.
+    fn decide(&mut self, id: NodeId, value: Json<'a>, evaluated: &mut Evaluated) -> CheckResult {
         let wanted = std::mem::take(&mut self.wanted);
         let truth = self.check(id, value, evaluated)?;
         self.wanted = wanted;
         Ok(truth)
     }
 
-    pub fn require(&mut self, truth: Truth, value: Json<'a>, rule: &'a Rule) -> Outcome {
-        if truth == No { self.fault(value, Fault::Rule(rule)) } else { Ok(truth) }
+    pub fn require(&mut self, truth: Truth, value: Json<'a>, rule: &'a Rule) -> CheckResult {
+        if truth == No { self.mismatch(value, Mismatch::Rule(rule)) } else { Ok(truth) }
     }
 
-    fn reference(&mut self, target: NodeId, value: Json<'a>, evaluated: &mut Evaluated) -> Outcome {
+    fn reference(
+        &mut self,
+        target: NodeId,
+        value: Json<'a>,
+        evaluated: &mut Evaluated,
+    ) -> CheckResult {
         if evaluated.is_some() || self.wanted > 0 {
             return self.check(target, value, evaluated);
         }
         let (key, before) = ((target, value.span().start), self.budget.0);
-        if let Some(&truth) = self.kept.as_ref().and_then(|kept| kept.get(&key)) {
+        if let Some(&truth) = self.memo.as_ref().and_then(|memo| memo.get(&key)) {
             return Ok(truth);
         }
         let truth = self.check(target, value, evaluated)?;
-        if before - self.budget.0 >= WORTH_KEEPING {
-            self.kept.take_if(|kept| kept.len() == MAX_KEPT);
-            self.kept.get_or_insert_default().insert(key, truth);
+        if before - self.budget.0 >= MIN_MEMOIZED_STEPS {
+            self.memo.take_if(|memo| memo.len() == MAX_MEMOIZED);
+            self.memo.get_or_insert_default().insert(key, truth);
         }
         Ok(truth)
     }
 
-    fn all_of(&mut self, nodes: &[NodeId], value: Json<'a>, evaluated: &mut Evaluated) -> Outcome {
+    fn all_of(
+        &mut self,
+        nodes: &[NodeId],
+        value: Json<'a>,
+        evaluated: &mut Evaluated,
+    ) -> CheckResult {
         let mut all = Yes;
         for &node in nodes {
             and!(self, all, self.check(node, value, evaluated));
@@ -260,16 +289,16 @@ impl<'a> Checker<'a> {
         max: usize,
         value: Json<'a>,
         evaluated: &mut Evaluated,
-    ) -> Outcome {
-        let mut tally = Tally::default();
+    ) -> CheckResult {
+        let mut count = MatchCount::default();
         for &node in nodes {
-            tally.add(self.decide(node, value, evaluated)?);
-            if tally.sure > 0 && max == usize::MAX && evaluated.is_none() {
+            count.add(self.decide(node, value, evaluated)?);
+            if count.sure > 0 && max == usize::MAX && evaluated.is_none() {
                 break;
             }
         }
-        match tally.within(1, max) {
-            No if tally.sure > 0 => self.fault(value, Fault::SeveralAlternatives),
+        match count.within(1, max) {
+            No if count.sure > 0 => self.mismatch(value, Mismatch::SeveralAlternatives),
             No => self.explain_alternatives(nodes, value),
             truth => Ok(truth),
         }
@@ -281,7 +310,7 @@ impl<'a> Checker<'a> {
         node: NodeId,
         value: Json<'a>,
         evaluated: &mut Evaluated,
-    ) -> Outcome {
+    ) -> CheckResult {
         match applies {
             Yes => self.check(node, value, evaluated),
             Maybe => {
@@ -298,7 +327,7 @@ impl<'a> Checker<'a> {
         rule: &'a Rule,
         value: Json<'a>,
         evaluated: &mut Evaluated,
-    ) -> Outcome {
+    ) -> CheckResult {
         match *rule {
             Rule::Not(node) => {
                 let truth = !self.decide(node, value, &mut None)?;
@@ -320,14 +349,14 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Counts outcomes, some of which may be in doubt.
+/// Counts how many subschemas certainly hold, and how many possibly do.
 #[derive(Default)]
-struct Tally {
+struct MatchCount {
     sure: usize,
     possible: usize,
 }
 
-impl Tally {
+impl MatchCount {
     fn add(&mut self, truth: Truth) {
         self.sure += usize::from(truth == Yes);
         self.possible += usize::from(truth != No);

@@ -1,9 +1,9 @@
 //! The rules that apply subschemas to an object's members or an array's items.
 
-use super::{Checker, Evaluated, Outcome, Tally, mark};
+use super::{CheckResult, Checker, Evaluated, MatchCount, mark};
 use crate::json::{Json, Kind};
 use crate::schema::assertion::text;
-use crate::schema::explain::Fault;
+use crate::schema::explain::Mismatch;
 use crate::schema::rule::{Members, NodeId, Rule};
 use crate::syntax::regex::Truth::{self, No, Yes};
 
@@ -13,7 +13,7 @@ impl<'a> Checker<'a> {
         rule: &'a Members,
         object: Json<'a>,
         evaluated: &mut Evaluated,
-    ) -> Outcome {
+    ) -> CheckResult {
         let mut all = Yes;
         for (position, (name, value)) in object.entries().enumerate() {
             self.budget.spend(1)?;
@@ -30,7 +30,7 @@ impl<'a> Checker<'a> {
             }
             match rule.other {
                 Some(node) if covered == No && self.schema.nodes[node].types == 0 => {
-                    and!(self, all, self.fault(value, Fault::UnknownMember(rule)));
+                    and!(self, all, self.mismatch(value, Mismatch::UnknownMember(rule)));
                 }
                 Some(node) => {
                     and!(self, all, self.check_if(!covered, node, value, &mut None));
@@ -48,7 +48,7 @@ impl<'a> Checker<'a> {
         rest: Option<NodeId>,
         array: Json<'a>,
         evaluated: &mut Evaluated,
-    ) -> Outcome {
+    ) -> CheckResult {
         let mut all = Yes;
         for (position, item) in array.items().enumerate() {
             let Some(node) = leading.get(position).copied().or(rest) else { break };
@@ -63,7 +63,7 @@ impl<'a> Checker<'a> {
         node: NodeId,
         value: Json<'a>,
         evaluated: &mut Evaluated,
-    ) -> Outcome {
+    ) -> CheckResult {
         let mut all = Yes;
         for (position, part) in value.items().chain(value.entries().map(|(_, v)| v)).enumerate() {
             let done = evaluated.as_ref().and_then(|marks| marks.get(position)).unwrap_or(&No);
@@ -73,7 +73,7 @@ impl<'a> Checker<'a> {
         Ok(all)
     }
 
-    pub(super) fn names(&mut self, node: NodeId, object: Json<'a>) -> Outcome {
+    pub(super) fn names(&mut self, node: NodeId, object: Json<'a>) -> CheckResult {
         let mut all = Yes;
         for (name, _) in object.entries() {
             and!(self, all, self.check(node, name, &mut None));
@@ -86,17 +86,17 @@ impl<'a> Checker<'a> {
         rule: &'a Rule,
         array: Json<'a>,
         evaluated: &mut Evaluated,
-    ) -> Outcome {
+    ) -> CheckResult {
         let (&Rule::Contains { node, min, max, evaluates }, Kind::Array) = (rule, array.kind())
         else {
             return Ok(Yes);
         };
-        let mut tally = Tally::default();
+        let mut count = MatchCount::default();
         for (position, item) in array.items().enumerate() {
             let truth = self.decide(node, item, &mut None)?;
-            tally.add(truth);
+            count.add(truth);
             mark(evaluated, position, truth.min(evaluates.into()));
         }
-        self.require(tally.within(min, max), array, rule)
+        self.require(count.within(min, max), array, rule)
     }
 }

@@ -23,12 +23,12 @@ impl<'a> Compiler<'a> {
     pub fn value_rules(&mut self) -> Result<()> {
         if let Some(value) = self.schema.get("const") {
             let values = Values::new(&mut [value].into_iter(), &mut self.budget)?;
-            self.rules.push(Rule::Among(values, shown(value.raw())));
+            self.rules.push(Rule::Enum(values, shown(value.raw())));
         }
         if let Some(list) = self.get_a(Kind::Array, "enum")? {
             let values = Values::new(&mut list.items(), &mut self.budget)?;
             let spelt: Vec<_> = list.items().take(MAX_QUOTED_BYTES).map(Json::raw).collect();
-            self.rules.push(Rule::Among(values, format!("one of [{}]", shown(&spelt.join(", ")))));
+            self.rules.push(Rule::Enum(values, format!("one of [{}]", shown(&spelt.join(", ")))));
         }
         for (inclusive, exclusive, wrong) in [
             ("minimum", "exclusiveMinimum", Ordering::Less),

@@ -6,11 +6,11 @@ use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
 use super::Schema;
+use super::expansion::check_expansion;
 use super::explain::shown;
 use super::index::{Draft, Index};
 use super::number::Decimal;
 use super::rule::{ANY, Node, NodeId, PatternId, Rule};
-use super::survey::survey;
 use crate::json::{Json, Kind};
 use crate::syntax::regex::{Budget, Exhausted, Regex};
 
@@ -18,7 +18,8 @@ const MAX_SCHEMA_BYTES: usize = 4 * 1024 * 1024;
 const MAX_NODES: usize = 25_000;
 const MAX_DYNAMIC_SCOPES: usize = 64;
 const MAX_NUMBER_BYTES: usize = 400;
-/// For patterns' instructions, and the keywords, names and values that are read.
+/// The work that compiling may cost. It covers the patterns' instructions, and the keywords, names
+/// and values that are read.
 const MAX_STEPS: usize = 2_000_000;
 
 type Result<T> = std::result::Result<T, String>;
@@ -50,17 +51,17 @@ pub fn compile(root: Json<'_>) -> Result<Schema> {
     while let Some((schema, scope)) = compiler.queue.pop_front() {
         nodes.push(compiler.build(schema, scope)?);
     }
-    survey(&mut nodes)?;
+    check_expansion(&mut nodes)?;
     Ok(Schema { nodes, patterns: compiler.patterns, pattern_steps: 0.into() })
 }
 
 struct Compiler<'a> {
     index: Index<'a>,
-    /// A subschema becomes one node for each dynamic scope that it is reached in, so that
-    /// `$dynamicRef` is settled here and validation knows plain references only.
+    /// Subschemas still to compile. Each becomes one node per dynamic scope that reaches it, so
+    /// that `$dynamicRef` is resolved here and validation sees only plain references.
     queue: VecDeque<(Json<'a>, usize)>,
     ids: HashMap<(usize, usize), NodeId>,
-    /// Each scope is the outermost dynamic anchor of every name.
+    /// Each scope maps every anchor name to its outermost dynamic anchor.
     scopes: Vec<Vec<(String, Json<'a>)>>,
     patterns: Vec<(Regex, String)>,
     pattern_ids: HashMap<String, PatternId>,
@@ -126,7 +127,8 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    /// A keyword of the current draft. Go servers write `null` for one that they leave out.
+    /// Returns a keyword's value, if the current draft has that keyword. `null` counts as absent,
+    /// because Go servers write it for a keyword that they leave out.
     fn get(&self, keyword: &str) -> Option<Json<'a>> {
         let exists = match keyword {
             "prefixItems" | "$dynamicRef" => matches!(self.draft, Draft::Y2020 | Draft::Unstated),
@@ -200,7 +202,7 @@ impl<'a> Compiler<'a> {
             let source_shown = shown(source);
             let regex = Regex::new(source)
                 .map_err(|cause| format!("a pattern cannot be used, as {cause}: {source_shown}"))?;
-            // In proportion to the memory that they take.
+            // Charge for the pattern in proportion to the memory that it takes.
             self.budget.spend(4 * regex.size() + 24 * source.len() + 256)?;
             self.patterns.push((regex, source_shown));
         }

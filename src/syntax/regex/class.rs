@@ -62,7 +62,8 @@ impl Set {
     }
 }
 
-/// Exact for ASCII. Another character is in doubt if `possible`.
+/// Returns `member` for an ASCII character. For any other, returns `Maybe` if `possible`, else
+/// `No`.
 fn ascii_or(c: char, member: bool, possible: bool) -> Truth {
     if c.is_ascii() { member.into() } else { Truth::from(possible).min(Truth::Maybe) }
 }
@@ -75,14 +76,16 @@ fn decimal_digit(c: char) -> Truth {
     ascii_or(c, c.is_ascii_digit(), c.is_numeric())
 }
 
-/// `Alphabetic` is the letters and some marks and numerals, none of which lie in these blocks.
+/// Whether `c` is a letter. Unicode's `Alphabetic` also covers some marks and numerals, so the
+/// answer is certain only in blocks that have none of those.
 fn letter(c: char) -> Truth {
     let plain = matches!(c, ..'\u{300}' | '\u{370}'..'\u{483}' | '\u{1e00}'..'\u{2000}'
         | '\u{3041}'..'\u{a000}' | '\u{ac00}'..'\u{d7a4}');
     Truth::from(c.is_alphabetic()).min(if plain { Truth::Yes } else { Truth::Maybe })
 }
 
-/// `\p{NAME}`, as far as the standard library's tables tell.
+/// Returns the set for `\p{NAME}`. It answers `Maybe` where the standard library's tables cannot
+/// decide.
 pub fn property(name: &str) -> Set {
     Set::Property(match name {
         "L" | "Letter" => letter,

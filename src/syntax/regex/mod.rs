@@ -17,14 +17,14 @@ use std::sync::Mutex;
 use crate::base::lock;
 use class::Class;
 use program::Program;
-use scan::{Cache, Marks, Scan};
+use scan::{Cache, Scan, ScanResult};
 
 /// A counted repetition takes up to two instructions for each count.
 const MAX_INSTRUCTIONS: usize = 250_000;
-/// The marks of look-arounds may take as much memory as the text, and this much more.
+/// The results of look-arounds may take as much memory as the text, and this much more.
 const MAX_SPARE_MARK_BYTES: usize = 2 << 20;
 
-/// Ordered so that `min` is "and" and `max` is "or".
+/// A three-valued truth value, ordered so that `min` is "and" and `max` is "or".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Truth {
     No,
@@ -68,16 +68,16 @@ pub struct Regex {
 }
 
 impl Regex {
-    /// The error says what in the pattern is wrong or out of scope.
+    /// Compiles a pattern. The error says what in it is wrong or unsupported.
     pub fn new(pattern: &str) -> Result<Self, &'static str> {
         let parsed = parse::parse(pattern)?;
-        let mut room = Budget(MAX_INSTRUCTIONS);
+        let mut budget = Budget(MAX_INSTRUCTIONS);
         let mut programs = Vec::new();
-        for (tree, reading) in &parsed.trees {
-            let program = Program::new(tree, *reading, &mut room);
+        for (tree, mode) in &parsed.trees {
+            let program = Program::new(tree, *mode, &mut budget);
             programs.push((program.map_err(|_| "it repeats too much")?, Mutex::default()));
         }
-        Ok(Self { classes: parsed.classes, programs, size: MAX_INSTRUCTIONS - room.0 })
+        Ok(Self { classes: parsed.classes, programs, size: MAX_INSTRUCTIONS - budget.0 })
     }
 
     /// The number of its instructions.
@@ -85,9 +85,11 @@ impl Regex {
         self.size
     }
 
-    /// Frees what earlier matches have left to speed up later ones.
-    pub fn forget(&self) {
-        self.programs.iter().for_each(|(_, cache)| *lock(cache) = Cache::default());
+    /// Clears the caches that earlier matches have built.
+    pub fn clear_cache(&self) {
+        for (_, cache) in &self.programs {
+            *lock(cache) = Cache::default();
+        }
     }
 
     /// Whether the pattern matches anywhere in the text.
@@ -101,7 +103,7 @@ impl Regex {
             if looks.len() + 1 == self.programs.len() {
                 return Ok(marks.get(0));
             }
-            held_bytes += if matches!(marks, Marks::Each(_)) { text.len() / 4 } else { 0 };
+            held_bytes += if matches!(marks, ScanResult::Each(_)) { text.len() / 4 } else { 0 };
             if held_bytes > text.len() + MAX_SPARE_MARK_BYTES {
                 return Err(Exhausted);
             }

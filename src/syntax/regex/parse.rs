@@ -1,5 +1,5 @@
-//! The syntax of ECMA-262 with the `u` flag, and those spellings of flagless JavaScript and of
-//! Python that have one meaning.
+//! Parses the syntax of ECMA-262 with the `u` flag. Spellings from flagless JavaScript and from
+//! Python are accepted if they are unambiguous.
 
 use super::class::{Class, Set, property};
 use crate::base::encoding::parse_digits;
@@ -8,7 +8,7 @@ const MAX_PATTERN_BYTES: usize = 64 * 1024;
 const MAX_NESTING: usize = 64;
 const MAX_LOOK_AROUNDS: usize = 24;
 
-/// What can be asked of a position in the text.
+/// The assertions that can be tested at a position. Look-arounds are numbered from `FIRST_LOOK`.
 pub const START: u8 = 0;
 pub const END: u8 = 1;
 pub const BOUNDARY: u8 = 2;
@@ -16,19 +16,20 @@ pub const FIRST_LOOK: u8 = 3;
 
 pub enum Tree {
     Class(u32),
-    Assert { question: u8, negated: bool },
+    Assert { assertion: u8, negated: bool },
     Sequence(Vec<Tree>),
-    Either(Vec<Tree>),
+    Alternation(Vec<Tree>),
     Repeat { body: Box<Tree>, min: usize, max: Option<usize> },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reading {
-    /// Is there a match? This serves the whole pattern, and a look-ahead right after `^`.
+pub enum ScanMode {
+    /// Finds whether there is any match. Used for the whole pattern, and for a look-ahead right
+    /// after `^`.
     Once,
-    /// Where do matches end? This serves a look-behind.
+    /// Finds every position where a match ends. Used for a look-behind.
     Forward,
-    /// Where do matches start? This serves any other look-ahead.
+    /// Finds every position where a match starts. Used for any other look-ahead.
     Backward,
 }
 
@@ -36,7 +37,7 @@ pub enum Reading {
 pub struct Parsed {
     pub classes: Vec<Class>,
     /// The look-arounds, inner ones first, and then the whole.
-    pub trees: Vec<(Tree, Reading)>,
+    pub trees: Vec<(Tree, ScanMode)>,
 }
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -53,7 +54,7 @@ pub fn parse(pattern: &str) -> Result<Parsed> {
     if !parser.rest.is_empty() {
         return Err("a `)` closes no group");
     }
-    parser.parsed.trees.push((whole, Reading::Once));
+    parser.parsed.trees.push((whole, ScanMode::Once));
     Ok(parser.parsed)
 }
 
@@ -91,11 +92,11 @@ impl<'p> Parser<'p> {
                     None => atom,
                 });
                 at_start = matches!(sequence.last(),
-                    Some(Tree::Assert { question, .. }) if at_start || *question == START);
+                    Some(Tree::Assert { assertion, .. }) if at_start || *assertion == START);
             }
             alternatives.push(Tree::Sequence(sequence));
             if !self.eat("|") {
-                return Ok(Tree::Either(alternatives));
+                return Ok(Tree::Alternation(alternatives));
             }
         }
     }
@@ -130,7 +131,7 @@ impl<'p> Parser<'p> {
         if self.quantifier()?.is_some() {
             return Err("a quantifier has nothing to repeat");
         }
-        let assert = |question, negated| Ok(Tree::Assert { question, negated });
+        let assert = |assertion, negated| Ok(Tree::Assert { assertion, negated });
         let (sets, negated) = match self.next()? {
             '(' => return self.group(depth + 1, at_start),
             '^' => return assert(START, false),
@@ -179,13 +180,13 @@ impl<'p> Parser<'p> {
         if earlier == MAX_LOOK_AROUNDS {
             return Err("it has too many look-arounds");
         }
-        let start = Tree::Assert { question: START, negated: false };
+        let start = Tree::Assert { assertion: START, negated: false };
         self.parsed.trees.push(match (look.contains('<'), at_start) {
-            (true, _) => (body, Reading::Forward),
-            (false, true) => (Tree::Sequence(vec![start, body]), Reading::Once),
-            (false, false) => (body, Reading::Backward),
+            (true, _) => (body, ScanMode::Forward),
+            (false, true) => (Tree::Sequence(vec![start, body]), ScanMode::Once),
+            (false, false) => (body, ScanMode::Backward),
         });
-        Ok(Tree::Assert { question: FIRST_LOOK + earlier as u8, negated: look.ends_with('!') })
+        Ok(Tree::Assert { assertion: FIRST_LOOK + earlier as u8, negated: look.ends_with('!') })
     }
 
     fn bracketed(&mut self) -> Result<Vec<(Set, bool)>> {
@@ -209,7 +210,8 @@ impl<'p> Parser<'p> {
                 (first, last) => sets.extend([first, single('-'), last]),
             }
         }
-        // A `[` inside and a `]` after: `[[:alpha:]_]` and `[a-z&&[^x]]` nest in other engines.
+        // Refuse what other engines read as a nested class, such as `[[:alpha:]_]` and
+        // `[a-z&&[^x]]`.
         let has_opening = sets.iter().any(|(set, _)| matches!(set, Set::Range(_, '[')));
         if has_opening && self.closes_outer_class() { Err(AMBIGUOUS) } else { Ok(sets) }
     }

@@ -1,13 +1,17 @@
-//! The words that bash makes of `a{b,c}` and `{a..c}`.
+//! Brace expansion, as bash applies it to `a{b,c}` and `{a..c}`.
 
-use super::lexer::Room;
-use super::{Fault, MAX_BRACE_BYTES, TOO_MANY, TOO_WIDE};
+use super::lexer::Limits;
+use super::{MAX_BRACE_BYTES, ShellError, TOO_MANY, TOO_WIDE};
 
 /// A word, and for each of its bytes whether it stood outside quotes and expansions.
 type Marked = Vec<(u8, bool)>;
 
-/// `bare` has the places of the word's unquoted braces and commas.
-pub(super) fn expand(text: &str, bare: &[usize], room: &mut Room) -> Result<Vec<String>, Fault> {
+/// Expands one word. `bare` holds the offsets of its unquoted braces and commas.
+pub(super) fn expand(
+    text: &str,
+    bare: &[usize],
+    limits: &mut Limits,
+) -> Result<Vec<String>, ShellError> {
     if text.len() > MAX_BRACE_BYTES {
         return Err(TOO_WIDE);
     }
@@ -19,10 +23,10 @@ pub(super) fn expand(text: &str, bare: &[usize], room: &mut Room) -> Result<Vec<
             words.extend((!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned()));
             continue;
         };
-        room.words = room.words.checked_sub(choices.len()).ok_or(TOO_MANY)?;
+        limits.words = limits.words.checked_sub(choices.len()).ok_or(TOO_MANY)?;
         for choice in choices.iter().rev() {
             let next = [&word[..start], choice, &word[end + 1..]].concat();
-            room.brace_bytes = room.brace_bytes.checked_sub(next.len() + 1).ok_or(TOO_WIDE)?;
+            limits.brace_bytes = limits.brace_bytes.checked_sub(next.len() + 1).ok_or(TOO_WIDE)?;
             waiting.push(next);
         }
     }
@@ -58,7 +62,8 @@ fn first_group(word: &[(u8, bool)]) -> Option<(usize, Vec<Marked>, usize)> {
     Some((cuts[0], choices, *cuts.last()?))
 }
 
-/// The ends of `a..z` or `1..9..2`, which stand for the whole range.
+/// Parses a range such as `a..z` or `1..9..2`. Only its two ends are returned, and they stand for
+/// the whole range.
 fn range(inside: &[(u8, bool)]) -> Option<Vec<Marked>> {
     const MAX_RANGE_BYTES: usize = 64;
     let inside = Some(inside).filter(|inside| inside.len() <= MAX_RANGE_BYTES)?;

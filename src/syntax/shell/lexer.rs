@@ -1,14 +1,14 @@
-//! Operators, redirections and here-documents: what divides a text into commands.
+//! Splits a text into commands: operators, redirections and here-documents.
 
 use std::mem::take;
 
 use super::words::Word;
-use super::{Command, Fault, MAX_NESTING, TOO_DEEP, TOO_MANY, braces, is_assignment};
+use super::{Command, MAX_NESTING, ShellError, TOO_DEEP, TOO_MANY, braces, is_assignment};
 
 /// Reserved words after which a command starts, or that end a compound command.
 const KEYWORDS: &[&str] =
     &["!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac"];
-const UNCLEAR_END: Fault = "shells disagree on where its here-document ends";
+const UNCLEAR_END: ShellError = "shells disagree on where its here-document ends";
 const HARMLESS_TARGETS: &[&str] = &["/dev/null", "/dev/stdout", "/dev/stderr"];
 
 pub(super) struct Lexer<'t> {
@@ -16,7 +16,7 @@ pub(super) struct Lexer<'t> {
     pub at: usize,
     pub is_bash: bool,
     pub met_bash_syntax: bool,
-    pub room: Room,
+    pub limits: Limits,
     depth: usize,
     pub commands: Vec<Command>,
     /// Commands inside substitutions, kept apart so that they do not split a pipeline.
@@ -27,7 +27,7 @@ pub(super) struct Lexer<'t> {
 
 /// What is left of the limits, for a statement with all its substitutions.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Room {
+pub(super) struct Limits {
     pub commands: usize,
     pub words: usize,
     pub brace_bytes: usize,
@@ -36,7 +36,8 @@ pub(super) struct Room {
 /// Where a list of commands ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum End {
-    /// As soon as nothing is left open, so that a long script is never held whole.
+    /// At the end of the first complete statement, so that a long script is never held in memory
+    /// whole.
     Statement,
     Parenthesis,
     Text,
@@ -56,7 +57,7 @@ impl<'t> Lexer<'t> {
             at: 0,
             is_bash,
             met_bash_syntax: false,
-            room: Room::default(),
+            limits: Limits::default(),
             depth,
             commands: Vec::new(),
             substituted: Vec::new(),
@@ -94,45 +95,45 @@ impl<'t> Lexer<'t> {
 
     pub fn deeper(
         &mut self,
-        read: impl FnOnce(&mut Self) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        read: impl FnOnce(&mut Self) -> Result<(), ShellError>,
+    ) -> Result<(), ShellError> {
         if self.depth >= MAX_NESTING {
             return Err(TOO_DEEP);
         }
         self.depth += 1;
-        let outcome = read(self);
+        let result = read(self);
         self.depth -= 1;
-        outcome
+        result
     }
 
     /// Reads `text`, a part of this one, with a lexer of its own, and keeps its commands.
     pub fn within(
         &mut self,
         text: &str,
-        read: &mut dyn FnMut(&mut Lexer<'_>) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        read: &mut dyn FnMut(&mut Lexer<'_>) -> Result<(), ShellError>,
+    ) -> Result<(), ShellError> {
         let mut inner = Lexer::new(text, self.is_bash, self.depth);
-        inner.room = self.room;
-        let outcome = inner.deeper(read);
-        self.room = inner.room;
+        inner.limits = self.limits;
+        let result = inner.deeper(read);
+        self.limits = inner.limits;
         self.met_bash_syntax |= inner.met_bash_syntax;
         self.substituted.extend(inner.commands.into_iter().chain(inner.substituted));
-        outcome
+        result
     }
 
-    /// The commands after `$(` or `<(`, up to the closing parenthesis.
-    pub fn substitution(&mut self) -> Result<(), Fault> {
+    /// Reads the commands after `$(` or `<(`, up to the closing parenthesis.
+    pub fn substitution(&mut self) -> Result<(), ShellError> {
         let mut length = 0;
-        let outcome = self.within(self.rest(), &mut |inner| {
-            let outcome = inner.list(End::Parenthesis);
+        let result = self.within(self.rest(), &mut |inner| {
+            let result = inner.list(End::Parenthesis);
             length = inner.at;
-            outcome
+            result
         });
         self.at += length;
-        outcome
+        result
     }
 
-    pub fn list(&mut self, end: End) -> Result<(), Fault> {
+    pub fn list(&mut self, end: End) -> Result<(), ShellError> {
         let in_parentheses = end == End::Parenthesis;
         let mut command = Command::default();
         // Inside `case`, a `)` ends a pattern.
@@ -183,7 +184,11 @@ impl<'t> Lexer<'t> {
         if in_parentheses { Err("a `(` is not closed") } else { Ok(()) }
     }
 
-    fn add_word(&mut self, command: &mut Command, open_cases: &mut usize) -> Result<(), Fault> {
+    fn add_word(
+        &mut self,
+        command: &mut Command,
+        open_cases: &mut usize,
+    ) -> Result<(), ShellError> {
         let start = self.at;
         let word = self.word()?;
         command.is_dynamic |= word.is_dynamic;
@@ -221,9 +226,9 @@ impl<'t> Lexer<'t> {
         Ok(())
     }
 
-    fn push_expanded(&mut self, command: &mut Command, word: Word) -> Result<(), Fault> {
+    fn push_expanded(&mut self, command: &mut Command, word: Word) -> Result<(), ShellError> {
         if self.is_bash && word.braces.len() > 1 {
-            let words = braces::expand(&word.text, &word.braces, &mut self.room)?;
+            let words = braces::expand(&word.text, &word.braces, &mut self.limits)?;
             self.met_bash_syntax |= words.first() != Some(&word.text);
             command.words.extend(words);
         } else {
@@ -232,7 +237,7 @@ impl<'t> Lexer<'t> {
         Ok(())
     }
 
-    fn finish(&mut self, command: &mut Command) -> Result<(), Fault> {
+    fn finish(&mut self, command: &mut Command) -> Result<(), ShellError> {
         let Command { assignments, words, reads, writes, is_dynamic, .. } = &*command;
         let has_document =
             self.here_documents.last().map(|last| last.owner) == Some(self.commands.len());
@@ -240,14 +245,14 @@ impl<'t> Lexer<'t> {
             || has_document
             || [assignments, words, reads, writes].iter().any(|part| !part.is_empty())
         {
-            self.room.commands = self.room.commands.checked_sub(1).ok_or(TOO_MANY)?;
+            self.limits.commands = self.limits.commands.checked_sub(1).ok_or(TOO_MANY)?;
             command.is_piped = take(&mut self.after_pipe);
             self.commands.push(take(command));
         }
         Ok(())
     }
 
-    fn redirection(&mut self, command: &mut Command) -> Result<(), Fault> {
+    fn redirection(&mut self, command: &mut Command) -> Result<(), ShellError> {
         let is_input = self.eat(b'<');
         let is_here = is_input && self.eat(b'<');
         let is_here_string = is_here && self.eat(b'<');
@@ -285,7 +290,7 @@ impl<'t> Lexer<'t> {
         Ok(())
     }
 
-    fn read_here_documents(&mut self) -> Result<(), Fault> {
+    fn read_here_documents(&mut self) -> Result<(), ShellError> {
         for document in take(&mut self.here_documents) {
             let body = self.here_document_body(&document)?;
             let mut input = Word::default();
@@ -302,7 +307,7 @@ impl<'t> Lexer<'t> {
         Ok(())
     }
 
-    fn here_document_body(&mut self, document: &HereDocument) -> Result<&'t str, Fault> {
+    fn here_document_body(&mut self, document: &HereDocument) -> Result<&'t str, ShellError> {
         let (rest, start) = (self.rest(), self.at);
         let tabs: &[char] = if document.strips_tabs { &['\t'] } else { &[] };
         let is_end = |line: &str| line.trim_start_matches(tabs) == document.delimiter.text;

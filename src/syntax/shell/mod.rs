@@ -8,32 +8,35 @@ mod lexer;
 mod words;
 mod wrappers;
 
-use self::lexer::{End, Lexer, Room};
+use self::lexer::{End, Lexer, Limits};
 use crate::base::text::shell_quote;
 
 const MAX_TEXT_BYTES: usize = 4 << 20;
-/// For substitutions and subshells, for scripts within scripts, and for chains of wrappers.
+/// The nesting limit for substitutions and subshells, for scripts within scripts, and for chains of
+/// wrappers.
 const MAX_NESTING: usize = 16;
-/// Held at once: those of one statement, with its pipeline, subshells and substitutions.
+/// The limits for one statement, with its pipeline, subshells and substitutions.
 const MAX_COMMANDS: usize = 10_000;
 const MAX_WORDS: usize = 50_000;
-/// All the scripts that one text hands to other shells, each of which is read again.
+/// The limit on the total size of the scripts that one text hands to other shells, each of which is
+/// parsed too.
 const MAX_SCRIPT_BYTES: usize = 2 << 20;
-/// What brace expansion may produce in one text, its steps included.
+/// The limit on what brace expansion produces in one text, intermediate words included.
 const MAX_BRACE_BYTES: usize = 256 << 10;
 
 /// Completes the sentence "The command cannot be read: …".
-pub type Fault = &'static str;
-const TOO_DEEP: Fault = "it nests more than 16 levels deep";
-const TOO_WIDE: Fault = "its braces expand to more than 256 KiB";
-const TOO_MANY: Fault = "one pipeline or group holds more than 10,000 commands or 50,000 words";
-const TOO_LONG: Fault = "the scripts that it hands to other shells are too long";
+pub type ShellError = &'static str;
+const TOO_DEEP: ShellError = "it nests more than 16 levels deep";
+const TOO_WIDE: ShellError = "its braces expand to more than 256 KiB";
+const TOO_MANY: ShellError =
+    "one pipeline or group holds more than 10,000 commands or 50,000 words";
+const TOO_LONG: ShellError = "the scripts that it hands to other shells are too long";
 
 #[derive(Debug, Default)]
 pub struct Command {
     /// The `NAME=value` words before the program.
     pub assignments: Vec<String>,
-    /// Unquoted. An expansion stays as it was written.
+    /// The words, with quotes removed. An expansion stays as it was written.
     pub words: Vec<String>,
     pub reads: Vec<String>,
     pub writes: Vec<String>,
@@ -63,7 +66,7 @@ pub fn program_name(word: &str) -> &str {
     name.strip_suffix(".exe").unwrap_or(name)
 }
 
-/// The text that a shell reads as exactly these words.
+/// Quotes and joins the words, so that a shell reads back exactly these words.
 fn join(words: &[String]) -> String {
     let quoted: Vec<_> = words.iter().map(|word| shell_quote(word)).collect();
     quoted.join(" ")
@@ -77,66 +80,69 @@ pub fn is_assignment(word: &str) -> bool {
         && (rest.starts_with('=') || rest.starts_with("+="))
 }
 
-/// Visits every pipeline of the text, and of the scripts that it hands to `sh -c`, `eval` and
-/// their like. A command alone is a pipeline too. Those before a fault are still visited.
-pub fn each_pipeline(text: &str, visit: &mut dyn FnMut(&[Command])) -> Result<(), Fault> {
+/// Visits every pipeline of the text, and of the scripts that it hands to `sh -c`, `eval` and the
+/// like. A single command counts as a pipeline. Pipelines before an error are still visited.
+pub fn each_pipeline(text: &str, visit: &mut dyn FnMut(&[Command])) -> Result<(), ShellError> {
     if text.len() > MAX_TEXT_BYTES {
         return Err("it is longer than 4 MiB");
     } else if text.contains('\0') {
         return Err("it holds a NUL character");
     }
     let script_bytes = MAX_SCRIPT_BYTES.min(MAX_NESTING * text.len() + MAX_BRACE_BYTES);
-    let mut reader = Reader { script_bytes, brace_bytes: MAX_BRACE_BYTES, outcome: Ok(()), visit };
+    let mut reader = Reader { script_bytes, brace_bytes: MAX_BRACE_BYTES, result: Ok(()), visit };
     reader.read(text, 0);
-    reader.outcome
+    reader.result
 }
 
 struct Reader<'v> {
     /// What is left of the limits.
     script_bytes: usize,
     brace_bytes: usize,
-    /// The first fault. It ends only the script that has it.
-    outcome: Result<(), Fault>,
+    /// The first error. It stops the parsing of only the script that contains it.
+    result: Result<(), ShellError>,
     visit: &'v mut dyn FnMut(&[Command]),
 }
 
 impl Reader<'_> {
     fn read(&mut self, text: &str, depth: usize) {
         let mut bash = Lexer::new(text, true, 0);
-        let outcome = self.read_as(&mut bash, depth);
-        self.outcome = self.outcome.and(outcome);
-        // A POSIX shell stops at a syntax error, but not at a limit of ours.
+        let result = self.read_as(&mut bash, depth);
+        self.result = self.result.and(result);
+        // Parse again as POSIX if bash syntax was used. A syntax error is ignored here, because
+        // that shell would stop there too. Exceeding one of our limits is still an error.
         if bash.met_bash_syntax
             && let limit @ Err(TOO_DEEP | TOO_MANY | TOO_LONG | TOO_WIDE) =
                 self.read_as(&mut Lexer::new(text, false, 0), depth)
         {
-            self.outcome = limit;
+            self.result = limit;
         }
     }
 
-    fn read_as(&mut self, lexer: &mut Lexer<'_>, depth: usize) -> Result<(), Fault> {
+    fn read_as(&mut self, lexer: &mut Lexer<'_>, depth: usize) -> Result<(), ShellError> {
         if depth == MAX_NESTING {
             return Err(TOO_DEEP);
         }
         while lexer.peek().is_some() {
-            lexer.room =
-                Room { commands: MAX_COMMANDS, words: MAX_WORDS, brace_bytes: self.brace_bytes };
-            let mut outcome = lexer.list(End::Statement);
-            self.brace_bytes = lexer.room.brace_bytes;
+            lexer.limits =
+                Limits { commands: MAX_COMMANDS, words: MAX_WORDS, brace_bytes: self.brace_bytes };
+            let mut result = lexer.list(End::Statement);
+            self.brace_bytes = lexer.limits.brace_bytes;
             let (mut scripts, mut previous) = (Vec::new(), None);
             lexer.commands.append(&mut lexer.substituted);
             for command in &mut lexer.commands {
                 let source = previous.filter(|_| command.is_piped);
-                outcome = wrappers::unwrap(command, source, &mut scripts).and(outcome);
+                result = wrappers::unwrap(command, source, &mut scripts).and(result);
                 previous = Some(command);
             }
-            lexer.commands.chunk_by(|_, next| next.is_piped).for_each(&mut *self.visit);
+            for pipeline in lexer.commands.chunk_by(|_, next| next.is_piped) {
+                (self.visit)(pipeline);
+            }
             lexer.commands.clear();
             for script in scripts {
                 self.script_bytes = self.script_bytes.checked_sub(script.len()).ok_or(TOO_LONG)?;
                 self.read(&script, depth + 1);
             }
-            outcome?;
+            result?;
         }
         Ok(())
     }

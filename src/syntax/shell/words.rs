@@ -1,11 +1,11 @@
-//! Quoting and expansions: what makes up one word.
+//! Reads one word, with its quoting and expansions.
 
 use super::lexer::{End, Lexer};
-use super::{Fault, MAX_BRACE_BYTES, TOO_MANY, TOO_WIDE};
+use super::{MAX_BRACE_BYTES, ShellError, TOO_MANY, TOO_WIDE};
 
 /// How far to look for the `))` that tells arithmetic from two nested subshells.
 const MAX_ARITHMETIC_BYTES: usize = 1024;
-const OPEN_QUOTE: Fault = "a quote is not closed";
+const OPEN_QUOTE: ShellError = "a quote is not closed";
 
 #[derive(Default)]
 pub(super) struct Word {
@@ -20,8 +20,8 @@ pub(super) struct Word {
 }
 
 impl Lexer<'_> {
-    pub(super) fn word(&mut self) -> Result<Word, Fault> {
-        self.room.words = self.room.words.checked_sub(1).ok_or(TOO_MANY)?;
+    pub(super) fn word(&mut self) -> Result<Word, ShellError> {
+        self.limits.words = self.limits.words.checked_sub(1).ok_or(TOO_MANY)?;
         let mut word = Word::default();
         while let Some(byte) = self.peek() {
             match byte {
@@ -49,7 +49,7 @@ impl Lexer<'_> {
         Ok(word)
     }
 
-    /// The next character, and the bytes after it for as long as they are `plain`.
+    /// Consumes the next character, and the following bytes for as long as they are `plain`.
     fn run(&mut self, plain: fn(u8) -> bool) -> &str {
         let start = self.at;
         self.next_char();
@@ -62,10 +62,12 @@ impl Lexer<'_> {
     }
 
     fn next_char(&mut self) -> Option<char> {
-        self.rest().chars().next().inspect(|c| self.at += c.len_utf8())
+        let c = self.rest().chars().next()?;
+        self.at += c.len_utf8();
+        Some(c)
     }
 
-    fn quoted(&mut self, word: &mut Word) -> Result<(), Fault> {
+    fn quoted(&mut self, word: &mut Word) -> Result<(), ShellError> {
         word.is_quoted = true;
         match self.next_char() {
             Some('"') => return self.expanded_text(word, Some(b'"')),
@@ -79,12 +81,12 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    /// The inside of double quotes or, without `closer`, of a here-document.
+    /// Reads the inside of double quotes or, without `closer`, of a here-document.
     pub(super) fn expanded_text(
         &mut self,
         word: &mut Word,
         closer: Option<u8>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ShellError> {
         loop {
             match self.peek() {
                 byte if byte == closer => {
@@ -101,14 +103,14 @@ impl Lexer<'_> {
         }
     }
 
-    /// A backslash where it quotes only a few characters.
+    /// Reads a backslash in a context where it escapes only a few characters.
     fn escape(&mut self, text: &mut String, in_double_quotes: bool) {
         self.at += 1;
         let quotes = |c: char| matches!(c, '$' | '`' | '\\') || (c == '"' && in_double_quotes);
         text.extend(if self.rest().starts_with(quotes) { self.next_char() } else { Some('\\') });
     }
 
-    fn expansion(&mut self, word: &mut Word, in_quotes: bool) -> Result<(), Fault> {
+    fn expansion(&mut self, word: &mut Word, in_quotes: bool) -> Result<(), ShellError> {
         let start = self.at;
         let mut shown = None;
         if self.next_char() == Some('`') {
@@ -139,7 +141,7 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    fn backquotes(&mut self, in_quotes: bool) -> Result<(), Fault> {
+    fn backquotes(&mut self, in_quotes: bool) -> Result<(), ShellError> {
         let mut script = String::new();
         while !self.eat(b'`') {
             match self.peek().ok_or("a backquote is not closed")? {
@@ -150,8 +152,8 @@ impl Lexer<'_> {
         self.within(&script, &mut |inner| inner.list(End::Text))
     }
 
-    /// Passes over the rest of `${…}` or `$[…]`, but for the commands in it.
-    fn parameter(&mut self, closer: u8, in_quotes: bool) -> Result<(), Fault> {
+    /// Skips the rest of `${…}` or `$[…]`, but collects the commands in it.
+    fn parameter(&mut self, closer: u8, in_quotes: bool) -> Result<(), ShellError> {
         let mut ignored = Word::default();
         while !self.eat(closer) {
             match self.peek().ok_or("a `${` or `$[` is not closed")? {
@@ -164,8 +166,9 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    /// After one `(`: whether a second follows, and the two close together.
-    pub(super) fn opens_arithmetic(&mut self) -> Result<bool, Fault> {
+    /// Called after one `(`. Returns whether a second follows and the two close together, as in
+    /// `((…))`.
+    pub(super) fn opens_arithmetic(&mut self) -> Result<bool, ShellError> {
         if self.peek() != Some(b'(') {
             return Ok(false);
         }
@@ -179,8 +182,8 @@ impl Lexer<'_> {
         Ok(bytes.next() == Some(b')'))
     }
 
-    /// Passes over the rest of `((…))`, but for the commands in it.
-    pub(super) fn arithmetic(&mut self) -> Result<(), Fault> {
+    /// Skips the rest of `((…))`, but collects the commands in it.
+    pub(super) fn arithmetic(&mut self) -> Result<(), ShellError> {
         self.deeper(|lexer| {
             let mut open = 1_usize;
             while open > 0 {
@@ -196,8 +199,8 @@ impl Lexer<'_> {
         })
     }
 
-    /// The rest of `$'…'`.
-    fn c_string(&mut self, word: &mut Word) -> Result<(), Fault> {
+    /// Reads the rest of `$'…'`.
+    fn c_string(&mut self, word: &mut Word) -> Result<(), ShellError> {
         let mut text = String::new();
         loop {
             match self.next_char().ok_or(OPEN_QUOTE)? {

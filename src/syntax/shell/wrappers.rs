@@ -1,6 +1,6 @@
 //! Programs that run another program, or a script.
 
-use super::{Command, Fault, MAX_NESTING, TOO_DEEP, is_assignment, join, program_name};
+use super::{Command, MAX_NESTING, ShellError, TOO_DEEP, is_assignment, join, program_name};
 
 const SHELLS: &[&str] = &["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "fish"];
 
@@ -39,9 +39,9 @@ pub(super) fn unwrap(
     command: &mut Command,
     source: Option<&Command>,
     scripts: &mut Vec<String>,
-) -> Result<(), Fault> {
+) -> Result<(), ShellError> {
     let words = &command.words;
-    let (mut start, mut is_fed) = (0, false);
+    let (mut start, mut is_behind_xargs) = (0, false);
     for _ in 0..MAX_NESTING {
         let Some((program, arguments)) = words.get(start..).and_then(<[_]>::split_first) else {
             return Ok(());
@@ -81,12 +81,12 @@ pub(super) fn unwrap(
             _ => None,
         };
         let wrapper = wrapper_named(name);
-        // What `xargs` reads may become the command that these run.
+        // Behind `xargs`, the input may become the command that a wrapper, `find` or a shell runs.
         command.is_dynamic |=
-            is_fed && (wrapper.is_some() || name == "find" || SHELLS.contains(&name));
-        is_fed |= name == "xargs";
-        command.is_dynamic |=
-            EVALUATORS.contains(&name) && arguments.iter().any(|word| has_live_index(word));
+            is_behind_xargs && (wrapper.is_some() || name == "find" || SHELLS.contains(&name));
+        is_behind_xargs |= name == "xargs";
+        command.is_dynamic |= EVALUATORS.contains(&name)
+            && arguments.iter().any(|word| has_substitution_in_index(word));
         let (None, Some((with_value, operands))) = (&script, wrapper) else {
             scripts.extend(script);
             return Ok(());
@@ -104,11 +104,11 @@ pub(super) fn unwrap(
     Err(TOO_DEEP)
 }
 
-fn has_live_index(word: &str) -> bool {
+fn has_substitution_in_index(word: &str) -> bool {
     word.split_once('[').is_some_and(|(_, index)| index.contains("$(") || index.contains('`'))
 }
 
-/// A long option may be given by its first letters.
+/// Whether `word` is the long option or an abbreviation of it.
 fn abbreviates(word: &str, option: &str) -> bool {
     word.len() > 2 && option.starts_with(word)
 }
@@ -161,7 +161,8 @@ fn shell_input(arguments: &[String]) -> Input<'_> {
     Input::Stdin
 }
 
-/// What a command plainly writes to its output.
+/// Returns the output of a command as far as its text shows it: the operands of `echo` or `printf`,
+/// or else its here-documents.
 fn printed_text(command: &Command) -> String {
     match command.words.split_first() {
         Some((program, arguments)) if matches!(program_name(program), "echo" | "printf") => {

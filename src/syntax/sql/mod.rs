@@ -30,38 +30,40 @@ pub const DIALECTS: &[Dialect] = {
     &[Postgres, Mysql, Sqlite, Sqlserver, Oracle, Snowflake, Bigquery]
 };
 
-/// Visits what the dialect would do with the text, and says whether it can read all of it.
-/// A statement that it rejects does nothing.
+/// Visits each operation that the text performs in this dialect, and returns whether all of the
+/// text could be parsed. A statement that the dialect rejects has no operations.
 pub fn each_operation(text: &str, dialect: Dialect, visit: &mut dyn FnMut(&str)) -> bool {
-    let capitals = text.to_ascii_uppercase();
+    let uppercase = text.to_ascii_uppercase();
     if dialect == Dialect::Mysql && (text.contains("/*!") || text.contains("/*M!")) {
-        read(Tokens::new(text, &capitals, dialect, false), dialect, visit);
+        read(Tokens::new(text, &uppercase, dialect, false), dialect, visit);
     }
     // A server written in C stops reading at a NUL.
-    read(Tokens::new(text, &capitals, dialect, true), dialect, visit) && !text.contains('\0')
+    read(Tokens::new(text, &uppercase, dialect, true), dialect, visit) && !text.contains('\0')
 }
 
 fn read(mut tokens: Tokens<'_>, dialect: Dialect, visit: &mut dyn FnMut(&str)) -> bool {
     let mut statement = Statement::default();
     let mut is_readable = true;
     // The token in the middle is the one being read.
-    let mut near = [";"; 5];
+    let mut window = [";"; 5];
     let mut ends = [";"; 3].into_iter();
     while let Some(next) = tokens.next().or_else(|| ends.next()) {
-        near = [near[1], near[2], near[3], near[4], next];
-        // Elsewhere `->>` picks a member of JSON, and Snowflake rejects that.
-        if near[2] == PIPE && is_known(near[3]) {
-            near[2] = ";";
+        window = [window[1], window[2], window[3], window[4], next];
+        // Snowflake's `->>` chains statements, but only before a known operation. Otherwise it is
+        // another dialect's JSON operator, which Snowflake rejects.
+        if window[2] == PIPE && is_known(window[3]) {
+            window[2] = ";";
         }
-        match near[2] {
+        match window[2] {
             ";" => is_readable &= statement.finish(visit),
             INVALID => statement.is_invalid = true,
             "(" => {}
             token => {
-                statement.read(&near, dialect);
-                // What stands before it is in doubt, so that cannot make a name of a keyword.
-                if tokens.odd_signs & 0b1100 != 0 && token != "INTO" {
-                    statement.read(&["$", "$", token, near[3], near[4]], dialect);
+                statement.read(&window, dialect);
+                // After an ambiguous symbol, the preceding tokens are uncertain. Read the token
+                // again without them, so that they cannot disguise a keyword as a name.
+                if tokens.ambiguous_symbols & 0b1100 != 0 && token != "INTO" {
+                    statement.read(&["$", "$", token, window[3], window[4]], dialect);
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::tokens::{PIPE, VALUE, is_word};
 use crate::base::text::prefix;
 
 /// A token in capitals, with the two before it and the two after it.
-type Near<'t> = [&'t str; 5];
+type TokenWindow<'t> = [&'t str; 5];
 
 const MAX_NAME_BYTES: usize = 32;
 const OPERATIONS: &str = "SELECT INSERT UPDATE DELETE MERGE INTO WITH EXPLAIN DESCRIBE SHOW ALTER \
@@ -15,14 +15,14 @@ const OPERATIONS: &str = "SELECT INSERT UPDATE DELETE MERGE INTO WITH EXPLAIN DE
     WAITFOR WRITETEXT PRAGMA REPLACE UPSERT COPY LOAD REFRESH ATTACH DETACH VACUUM REINDEX RENAME \
     COMMENT LOCK PREPARE START SAVEPOINT RELEASE ANALYZE EXPORT IMPORT INSTALL DISABLE ENABLE \
     UNDROP UNSET PUT GET REMOVE RM";
-/// No statement ends in one of these, so none starts after it.
+/// Tokens that cannot end a statement, so that no new statement starts after them.
 #[rustfmt::skip]
-const UNFINISHED: &[&str] = &[
+const NON_FINAL_TOKENS: &[&str] = &[
     ",", "=", "<", ">", "/", "%", "&", "|", "[", "SELECT", "DISTINCT", "AS", "FROM", "JOIN", "WHERE",
     "AND", "OR", "NOT", "CASE", "WHEN", "FOR", "INTO", "TABLE", "EXISTS", "BETWEEN", "LIKE", "IN",
     "TO", "COLUMN", "CONSTRAINT", "REFERENCES", "ADD", "SCHEMA", "VIEW", "INDEX", "GRANT", "REVOKE",
 ];
-/// These follow a name. They neither continue a verb nor start a statement.
+/// Tokens that follow a name. A keyword before one of them is a name, and not a verb.
 #[rustfmt::skip]
 const AFTER_NAMES: &[&str] = &[
     ",", ")", "=", "<", ">", "]", "ON", "AND", "OR", "IS", "IN", "LIKE", "BETWEEN", "JOIN", "INNER",
@@ -30,7 +30,7 @@ const AFTER_NAMES: &[&str] = &[
 ];
 /// What SQL Server's `BACKUP` and `RESTORE` act on.
 #[rustfmt::skip]
-const BACKED_UP: &[&str] = &[
+const BACKUP_TARGETS: &[&str] = &[
     "DATABASE", "LOG", "TRAN", "TRANSACTION", "CERTIFICATE", "MASTER", "SERVICE", "SYMMETRIC", "GROUP",
     "SERVER", "FILELISTONLY", "HEADERONLY", "LABELONLY", "REWINDONLY", "VERIFYONLY",
 ];
@@ -57,31 +57,34 @@ pub fn operation_name(word: &str) -> &str {
 
 #[derive(Default)]
 pub(super) struct Statement<'t> {
-    /// Its first word, or that of the statement which `EXPLAIN` is about.
+    /// The statement's first word, or the first word of the statement that `EXPLAIN` describes.
     head: &'t str,
     operations: Vec<&'t str>,
     /// The next `INTO` is part of an `INSERT` or its like.
     awaits_into: bool,
-    /// It may be a `SET option ON`, which makes `ON` a last word.
+    /// The statement may be `SET option ON`, in which `ON` can be the last word.
     has_set: bool,
     has_merge: bool,
     pub is_invalid: bool,
 }
 
 impl<'t> Statement<'t> {
-    /// Visits the operations if the statement is valid, says whether it is, and starts afresh.
+    /// Visits the operations if the statement is valid, returns whether it is, and resets for the
+    /// next one.
     pub fn finish(&mut self, visit: &mut dyn FnMut(&str)) -> bool {
         let Self { head, mut operations, is_invalid, .. } = std::mem::take(self);
         if head == "WITH" && operations.is_empty() {
             operations.push(head);
         }
-        operations.drain(..).filter(|_| !is_invalid).for_each(visit);
+        for operation in operations.drain(..).filter(|_| !is_invalid) {
+            visit(operation);
+        }
         self.operations = operations;
         !is_invalid
     }
 
-    pub fn read(&mut self, near: &Near<'t>, dialect: Dialect) {
-        let [_, before, token, after, _] = *near;
+    pub fn read(&mut self, window: &TokenWindow<'t>, dialect: Dialect) {
+        let [_, before, token, after, _] = *window;
         if self.head.is_empty() {
             match token {
                 // The start of a comment in another dialect.
@@ -103,7 +106,7 @@ impl<'t> Statement<'t> {
             && is_known(token)
         {
             self.start(token);
-        } else if let Some(operation) = self.operation_at(near, dialect == Dialect::Sqlserver) {
+        } else if let Some(operation) = self.operation_at(window, dialect == Dialect::Sqlserver) {
             self.add(operation);
         }
     }
@@ -130,8 +133,8 @@ impl<'t> Statement<'t> {
     }
 
     /// The operation that a token stands for in the middle of a statement.
-    fn operation_at(&mut self, near: &Near<'t>, is_sqlserver: bool) -> Option<&'t str> {
-        let [earlier, before, word, after, _] = *near;
+    fn operation_at(&mut self, window: &TokenWindow<'t>, is_sqlserver: bool) -> Option<&'t str> {
+        let [earlier, before, word, after, _] = *window;
         // In `1.DROP` and `$.DROP`, the dot is part of a number.
         if before == "." && (is_word(earlier) || matches!(earlier, VALUE | "." | ")" | "]")) {
             return None;
@@ -143,7 +146,7 @@ impl<'t> Statement<'t> {
                 return Some("DROP");
             }
             "PROCEDURE" if before == "AS" && after == "(" => return Some("CALL"),
-            // Until then, a `merge` may be a name or a hint.
+            // Only `WHEN MATCHED` proves a `MERGE`. Before it, the word may be a name or a hint.
             "MATCHED" if self.has_merge && matches!(before, "WHEN" | "NOT") => {
                 return Some("MERGE");
             }
@@ -158,14 +161,18 @@ impl<'t> Statement<'t> {
             "REPLACE" | "UPSERT" => after == "INTO" || (before == "OR" && earlier == "UPDATE"),
             "SET" => {
                 self.has_set = true;
-                is_sqlserver && self.head == "SELECT" && before != "CHARACTER" && self.is_verb(near)
+                is_sqlserver
+                    && self.head == "SELECT"
+                    && before != "CHARACTER"
+                    && self.is_verb(window)
             }
             "ON" => {
                 self.has_set |= matches!(before, "=" | "TRUSTWORTHY" | "DB_CHAINING");
                 false
             }
             "INSERT" | "UPDATE" | "DELETE" => {
-                // Where any database takes a statement, the words around it may be its names.
+                // In these positions any database accepts a statement, and the words around it may
+                // be names, so the stricter `is_verb` does not apply.
                 let may_start = self.head == "WITH"
                     || matches!(
                         (earlier, before),
@@ -176,20 +183,20 @@ impl<'t> Statement<'t> {
                         && !matches!(after, "," | ")" | "=")
                         && (earlier, before) != ("NO", "KEY")
                 } else {
-                    self.is_verb(near)
+                    self.is_verb(window)
                 };
                 is_verb
                     && (is_sqlserver || self.head != "SELECT" || before == "(")
                     && (after != "(" || word == "UPDATE" || before == "THEN")
             }
-            _ => is_sqlserver && self.is_unseparated(near),
+            _ => is_sqlserver && self.starts_without_semicolon(window),
         };
         counts.then_some(word)
     }
 
     /// Whether a statement of SQL Server starts here, which needs no semicolon before it.
-    fn is_unseparated(&self, near: &Near<'_>) -> bool {
-        let [earlier, before, word, after, later] = *near;
+    fn starts_without_semicolon(&self, window: &TokenWindow<'_>) -> bool {
+        let [earlier, before, word, after, later] = *window;
         let is_operand =
             |token| token == VALUE || (is_word(token) && !matches!(token, "AS" | "END"));
         let is_complete = match word {
@@ -201,7 +208,7 @@ impl<'t> Statement<'t> {
                     || (self.head == "SHOW" && before == "SHOW");
                 is_operand(after) && !is_clause
             }
-            "BACKUP" | "RESTORE" => BACKED_UP.contains(&after) && later != "BY",
+            "BACKUP" | "RESTORE" => BACKUP_TARGETS.contains(&after) && later != "BY",
             "TRUNCATE" => after == "TABLE",
             "DISABLE" | "ENABLE" => self.head != "ALTER" && after == "TRIGGER",
             "ADD" => {
@@ -222,13 +229,13 @@ impl<'t> Statement<'t> {
             "RECONFIGURE" | "SETUSER" | "UPDATETEXT" | "WAITFOR" | "WRITETEXT" => true,
             _ => false,
         };
-        is_complete && !matches!(before, "(" | "BY" | "THEN" | "HAVING") && self.is_verb(near)
+        is_complete && !matches!(before, "(" | "BY" | "THEN" | "HAVING") && self.is_verb(window)
     }
 
     /// Whether a keyword between these tokens can start a statement. Elsewhere it is a name,
     /// or part of a clause such as `FOR UPDATE` or `ON DELETE CASCADE`.
-    fn is_verb(&self, near: &Near<'_>) -> bool {
-        let [earlier, before, word, after, later] = *near;
+    fn is_verb(&self, window: &TokenWindow<'_>) -> bool {
+        let [earlier, before, word, after, later] = *window;
         let is_action = matches!(
             (word, after, later),
             (_, "CASCADE" | "RESTRICT" | "SET" | "CURRENT_TIMESTAMP", _)
@@ -242,7 +249,7 @@ impl<'t> Statement<'t> {
             (_, "UPDATE" | "WITH") => !matches!(earlier, "FOR" | "AFTER" | "BEFORE"),
             // In SQL Server a number may end in its sign, as `1e+` and `$-` do.
             (_, "+" | "-") => earlier == ")" || is_word(earlier),
-            _ => UNFINISHED.contains(&before),
+            _ => NON_FINAL_TOKENS.contains(&before),
         };
         let precedes_clause = match (after, later) {
             ("OR", "ABORT" | "FAIL" | "IGNORE" | "REPLACE" | "ROLLBACK" | "ALTER") => false,

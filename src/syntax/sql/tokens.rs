@@ -6,9 +6,9 @@ use super::Dialect::{self, *};
 type Token<'t> = &'t str;
 /// A literal, a quoted name or a variable.
 pub const VALUE: &str = "'";
-/// Snowflake's way to another statement.
+/// Snowflake's pipe operator, which chains statements.
 pub const PIPE: &str = "->>";
-/// The dialect rejects the statement that holds this.
+/// Marks text that the dialect rejects, which makes its statement invalid.
 pub const INVALID: &str = "`";
 
 pub fn is_word(token: Token<'_>) -> bool {
@@ -18,30 +18,31 @@ pub fn is_word(token: Token<'_>) -> bool {
 pub struct Tokens<'t> {
     rest: &'t str,
     /// The whole text, with its ASCII letters in capitals.
-    capitals: &'t str,
+    uppercase: &'t str,
     dialect: Dialect,
     /// Whether MySQL's `/*!50700 … */` is code. That depends on the server's version.
     runs_versioned_comments: bool,
     in_code_comment: bool,
-    /// A bit for each token, the latest lowest: before it stood a sign beyond ASCII. SQL Server
-    /// may take that for a space, for part of a name, or for money, as in `SELECT £`.
-    pub odd_signs: u8,
+    /// A bit for each recent token, with the latest lowest. It is set if a non-ASCII symbol came
+    /// before the token. SQL Server may read one as a space, as part of a name, or as money, as in
+    /// `SELECT £`.
+    pub ambiguous_symbols: u8,
 }
 
 impl<'t> Tokens<'t> {
     pub fn new(
         text: &'t str,
-        capitals: &'t str,
+        uppercase: &'t str,
         dialect: Dialect,
         runs_versioned_comments: bool,
     ) -> Self {
         Self {
             rest: text,
-            capitals,
+            uppercase,
             dialect,
             runs_versioned_comments,
             in_code_comment: false,
-            odd_signs: 0,
+            ambiguous_symbols: 0,
         }
     }
 
@@ -49,10 +50,10 @@ impl<'t> Tokens<'t> {
         self.rest = self.rest.get(bytes..).unwrap_or_default();
     }
 
-    /// The token that the last so many bytes make.
+    /// Returns the last `bytes` bytes that were consumed, in capitals.
     fn taken(&self, bytes: usize) -> Token<'t> {
-        let end = self.capitals.len() - self.rest.len();
-        &self.capitals[end - bytes..end]
+        let end = self.uppercase.len() - self.rest.len();
+        &self.uppercase[end - bytes..end]
     }
 
     fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'t str {
@@ -62,7 +63,7 @@ impl<'t> Tokens<'t> {
         taken
     }
 
-    /// Passes over one comment, or one delimiter of a comment that is code.
+    /// Skips one comment, or one delimiter of a MySQL comment that holds code.
     fn skip_comment(&mut self) -> bool {
         let dialect = self.dialect;
         match self.rest.as_bytes() {
@@ -118,7 +119,7 @@ impl<'t> Tokens<'t> {
         self.advance(at);
     }
 
-    /// Passes over `opener_bytes`, and then over all up to and with `closer`.
+    /// Skips `opener_bytes`, and then everything up to and including `closer`.
     fn quoted(&mut self, opener_bytes: usize, closer: &str, backslash_escapes: bool) -> Token<'t> {
         let (bytes, closer) = (self.rest.as_bytes(), closer.as_bytes());
         let may_double = closer.len() == 1
@@ -141,7 +142,7 @@ impl<'t> Tokens<'t> {
         INVALID
     }
 
-    /// PostgreSQL's `E'…'`, which goes on in a literal that follows on another line.
+    /// Reads PostgreSQL's `E'…'`, which continues in a literal that follows on another line.
     fn escape_string(&mut self) -> Token<'t> {
         loop {
             let (token, after) = (self.quoted(1, "'", true), self.rest);
@@ -155,7 +156,7 @@ impl<'t> Tokens<'t> {
         }
     }
 
-    /// `$tag$…$tag$`, if that is what the `$` opens.
+    /// Reads `$tag$…$tag$`, if that is what the `$` opens.
     fn dollar_string(&mut self) -> Option<Token<'t>> {
         let rest = self.rest;
         let tag_bytes =
@@ -165,7 +166,7 @@ impl<'t> Tokens<'t> {
         (is_tag || tag_bytes == 0).then(|| self.quoted(delimiter.len(), delimiter, false))
     }
 
-    /// Ends where servers end a number, so that the keyword in `1INTO` is seen.
+    /// Reads a number. It ends where servers end it, so that the keyword in `1INTO` is seen.
     fn number(&mut self) -> Token<'t> {
         if self.rest.starts_with("0x") || self.rest.starts_with("0X") {
             self.advance(2);
@@ -204,7 +205,7 @@ impl<'t> Tokens<'t> {
         }
     }
 
-    /// SQLite lets a variable end in anything between parentheses, quotes included.
+    /// Reads a variable. In SQLite it may end with any text in parentheses, quotes included.
     fn variable(&mut self) -> Token<'t> {
         self.advance(1);
         if self.name().is_empty() {
@@ -222,7 +223,7 @@ impl<'t> Iterator for Tokens<'t> {
 
     fn next(&mut self) -> Option<Token<'t>> {
         let dialect = self.dialect;
-        self.odd_signs <<= 1;
+        self.ambiguous_symbols <<= 1;
         let first = loop {
             let first = self.rest.chars().next()?;
             let is_space = match first {
@@ -231,7 +232,7 @@ impl<'t> Iterator for Tokens<'t> {
                 _ => dialect == Sqlserver && !first.is_alphabetic(),
             };
             if is_space {
-                self.odd_signs |= u8::from(!first.is_whitespace() && dialect == Sqlserver);
+                self.ambiguous_symbols |= u8::from(!first.is_whitespace() && dialect == Sqlserver);
                 self.advance(first.len_utf8());
             } else if !matches!(first, '-' | '#' | '/' | '*') || !self.skip_comment() {
                 break first;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::collection::{Parsed, Parser};
 use super::cursor::is_blank;
-use super::{Fault, MAX_ALIASED_BYTES, NODE_BYTES, Node, Value};
+use super::{MAX_ALIASED_BYTES, NODE_BYTES, Node, SourceError, Value};
 
 impl<'t> Parser<'t> {
     pub fn anchor(&mut self) -> Parsed<Option<&'t str>> {
@@ -17,7 +17,8 @@ impl<'t> Parser<'t> {
     }
 
     pub fn remember(&mut self, name: &'t str, node: Node) -> Node {
-        // Of two anchors with one name the later counts, even if it lies inside the earlier.
+        // If two anchors have the same name, the later one counts, even if it lies inside the
+        // earlier.
         self.anchors.entry(name).or_default().get_or_insert_with(|| node.clone());
         node
     }
@@ -29,7 +30,7 @@ impl<'t> Parser<'t> {
         let name = self.cursor.take(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         let next = self.cursor.peek();
         if name.is_empty() || !(is_blank(next) || b",]}".contains(&next)) {
-            return Err(start.fault(
+            return Err(start.error(
                 "quote a text that starts with `*` or `&`; an anchor's name has letters, digits, `-` and `_`",
             ));
         }
@@ -47,7 +48,7 @@ impl<'t> Parser<'t> {
             Some(None) => "this alias is inside the value that it stands for",
             None => "no anchor above has this name; if it is text that starts with `*`, quote it",
         };
-        Err(Fault::at(offset, cause))
+        Err(SourceError::at(offset, cause))
     }
 
     /// Counts an aliased value against the limits, as if it were written out here.
@@ -73,18 +74,19 @@ impl<'t> Parser<'t> {
             let limit = MAX_ALIASED_BYTES >> 20;
             return Err(self
                 .cursor
-                .fault(format!("aliases and merges expand past the limit of {limit} MiB")));
+                .error(format!("aliases and merges expand past the limit of {limit} MiB")));
         }
         Ok(())
     }
 
-    /// Refuses repeated keys, and puts in place of `<<` the entries that the map lacks.
+    /// Builds a map. Refuses repeated keys, and replaces `<<` with the merged entries that the map
+    /// lacks.
     pub fn map_of(&mut self, entries: Vec<(Node, Node)>) -> Parsed<Value> {
         let is_merge = |key: &Node| matches!(&key.value, Value::Plain(text) if &**text == "<<");
         let mut taken = HashSet::with_capacity(entries.len());
         if let Some((key, _)) = entries.iter().find(|(key, _)| !taken.insert(key.text())) {
             return Err(
-                Fault::at(key.offset, "this key is repeated; keep one").under_key(key.text())
+                SourceError::at(key.offset, "this key is repeated; keep one").under_key(key.text())
             );
         }
         let Some(merge) = entries.iter().position(|(key, _)| is_merge(key)) else {
@@ -97,7 +99,7 @@ impl<'t> Parser<'t> {
         let mut merged = entries[..merge].to_vec();
         for source in sources {
             let Value::Map(offered) = &source.value else {
-                return Err(Fault::at(source.offset, "`<<` merges a map, or a list of maps"));
+                return Err(SourceError::at(source.offset, "`<<` merges a map, or a list of maps"));
             };
             for entry @ (key, _) in offered.iter() {
                 self.spend(key)?;

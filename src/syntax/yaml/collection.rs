@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use super::cursor::{Cursor, END};
-use super::scalar::Within;
-use super::{Fault, MAX_DEPTH, Node, Value};
+use super::scalar::ScalarContext;
+use super::{MAX_DEPTH, Node, SourceError, Value};
 
-pub type Parsed<T = Node> = Result<T, Fault>;
+pub type Parsed<T = Node> = Result<T, SourceError>;
 
 /// What stands before a block node.
 #[derive(Clone, Copy, PartialEq)]
-enum After {
+enum PrecededBy {
     Start,
     Dash,
     Key,
@@ -31,13 +31,13 @@ impl<'t> Parser<'t> {
 
     pub fn document(mut self) -> Parsed {
         self.skip_marker(b'-');
-        let root = self.block_node(0, After::Start)?;
+        let root = self.block_node(0, PrecededBy::Start)?;
         self.skip_marker(b'.');
         self.cursor.skip_to_token();
         match self.cursor.peek() {
             END => Ok(root),
             _ if self.cursor.is_on_marker(b'-') => {
-                Err(self.cursor.fault("a second document starts here; a file holds one"))
+                Err(self.cursor.error("a second document starts here; a file holds one"))
             }
             _ => Err(self.stray_text()),
         }
@@ -50,13 +50,13 @@ impl<'t> Parser<'t> {
         }
     }
 
-    /// A value whose lines are indented by `least` or more.
-    fn block_node(&mut self, least: usize, after: After) -> Parsed {
+    /// Parses a value whose lines are indented by `least` or more.
+    fn block_node(&mut self, least: usize, after: PrecededBy) -> Parsed {
         if let Some(empty) = self.empty_value(least, after)? {
             return Ok(empty);
         }
         let Some(name) = self.anchor()? else {
-            return self.block_content(least, after == After::Dash);
+            return self.block_content(least, after == PrecededBy::Dash);
         };
         let node = match self.empty_value(least, after)? {
             Some(empty) => empty,
@@ -65,8 +65,9 @@ impl<'t> Parser<'t> {
         Ok(self.remember(name, node))
     }
 
-    /// Moves to the next token, and gives a null if that belongs to an outer collection.
-    fn empty_value(&mut self, least: usize, after: After) -> Parsed<Option<Node>> {
+    /// Moves to the next token. If that belongs to an outer collection, the value is empty, and a
+    /// null is returned.
+    fn empty_value(&mut self, least: usize, after: PrecededBy) -> Parsed<Option<Node>> {
         let offset = self.cursor.at;
         self.cursor.skip_to_token();
         if self.cursor.is_at_document_end() {
@@ -78,8 +79,8 @@ impl<'t> Parser<'t> {
         if least > 0 {
             self.cursor.refuse_tab_indent()?;
         }
-        // A list may stand level with its key.
-        let allowance = usize::from(after == After::Key && self.cursor.is_on(b'-'));
+        // A list may have the same indentation as its key.
+        let allowance = usize::from(after == PrecededBy::Key && self.cursor.is_on(b'-'));
         Ok((self.cursor.column() + allowance < least).then(|| null(offset)))
     }
 
@@ -88,7 +89,7 @@ impl<'t> Parser<'t> {
         let is_list = self.cursor.is_on(b'-');
         if is_list || block_key(&mut lookahead).is_some() {
             if !follows_dash && !self.cursor.is_first_on_line() {
-                return Err(self.cursor.fault(
+                return Err(self.cursor.error(
                     "a list or a map cannot start on this line; start a new line, or quote the text",
                 ));
             }
@@ -97,7 +98,7 @@ impl<'t> Parser<'t> {
         }
         match self.cursor.peek() {
             b'|' | b'>' => self.cursor.block_scalar(least),
-            _ => self.inline_content(Within::Block(least)),
+            _ => self.inline_content(ScalarContext::Block(least)),
         }
     }
 
@@ -114,7 +115,7 @@ impl<'t> Parser<'t> {
         if depth >= MAX_DEPTH {
             return Err(self
                 .cursor
-                .fault(format!("nesting is deeper than the limit of {MAX_DEPTH}")));
+                .error(format!("nesting is deeper than the limit of {MAX_DEPTH}")));
         }
         Ok(())
     }
@@ -123,8 +124,8 @@ impl<'t> Parser<'t> {
         let (column, mut items) = (self.cursor.column(), Vec::new());
         loop {
             self.cursor.at += 1;
-            let item = self.block_node(column + 1, After::Dash);
-            items.push(item.map_err(|fault| fault.under_index(items.len()))?);
+            let item = self.block_node(column + 1, PrecededBy::Dash);
+            items.push(item.map_err(|error| error.under_index(items.len()))?);
             if !self.has_entry_at(column)? || !self.cursor.is_on(b'-') {
                 return Ok(Value::List(items.into()));
             }
@@ -137,14 +138,14 @@ impl<'t> Parser<'t> {
             let mut start = self.cursor;
             let Some(key) = block_key(&mut self.cursor) else {
                 let offset = start.at;
-                start.scalar(Within::Key)?;
-                return Err(Fault::at(
+                start.scalar(ScalarContext::Key)?;
+                return Err(SourceError::at(
                     offset,
                     "expected `key: value`, with a space after the colon",
                 ));
             };
-            let value = self.block_node(column + 1, After::Key);
-            let value = value.map_err(|fault| fault.under_key(key.text()))?;
+            let value = self.block_node(column + 1, PrecededBy::Key);
+            let value = value.map_err(|error| error.under_key(key.text()))?;
             entries.push((key, value));
             if !self.has_entry_at(column)? {
                 return self.map_of(entries);
@@ -167,15 +168,15 @@ impl<'t> Parser<'t> {
         Err(self.stray_text())
     }
 
-    fn stray_text(&self) -> Fault {
-        self.cursor.fault(match self.cursor.peek() {
+    fn stray_text(&self) -> SourceError {
+        self.cursor.error(match self.cursor.peek() {
             _ if self.cursor.is_first_on_line() => "this line's indentation fits no list or map above it",
             b':' => "a key cannot end here; check this line's indentation and the line above, or quote the text",
             _ => "text follows the end of a value; put the whole value in quotes",
         })
     }
 
-    fn inline_content(&mut self, within: Within) -> Parsed {
+    fn inline_content(&mut self, within: ScalarContext) -> Parsed {
         match self.cursor.peek() {
             b'[' => self.nested(Self::flow_list),
             b'{' => self.nested(Self::flow_map),
@@ -189,7 +190,7 @@ impl<'t> Parser<'t> {
         self.cursor.skip_to_token();
         let node = match self.cursor.peek() {
             b',' | b']' | b'}' | END => null(self.cursor.at),
-            _ => self.inline_content(Within::Flow)?,
+            _ => self.inline_content(ScalarContext::Flow)?,
         };
         Ok(match name {
             Some(name) => self.remember(name, node),
@@ -200,7 +201,7 @@ impl<'t> Parser<'t> {
     fn flow_list(&mut self) -> Parsed<Value> {
         let (opening, mut items) = (self.cursor.at, Vec::new());
         while self.has_flow_entry(opening, b']')? {
-            items.push(self.flow_node().map_err(|fault| fault.under_index(items.len()))?);
+            items.push(self.flow_node().map_err(|error| error.under_index(items.len()))?);
         }
         Ok(Value::List(items.into()))
     }
@@ -209,39 +210,40 @@ impl<'t> Parser<'t> {
         let (opening, mut entries) = (self.cursor.at, Vec::new());
         while self.has_flow_entry(opening, b'}')? {
             let line = self.cursor.line_start;
-            let key = self.cursor.scalar(Within::Flow)?;
+            let key = self.cursor.scalar(ScalarContext::Flow)?;
             let is_one_line = self.cursor.line_start == line;
             self.cursor.skip_to_token();
             if !is_one_line || !self.cursor.eat(b':') {
-                return Err(Fault::at(
+                return Err(SourceError::at(
                     key.offset,
                     "expected `key: value`, with a space after the colon",
                 ));
             }
             self.cursor.skip_to_token();
-            let value = self.flow_node().map_err(|fault| fault.under_key(key.text()))?;
+            let value = self.flow_node().map_err(|error| error.under_key(key.text()))?;
             entries.push((key, value));
         }
         self.map_of(entries)
     }
 
-    /// Passes the opening bracket or a comma, and then the closing bracket if it is there.
+    /// Consumes the opening bracket or a comma, and returns whether an entry follows. If none does,
+    /// consumes the closing bracket.
     fn has_flow_entry(&mut self, opening: usize, closing: u8) -> Parsed<bool> {
         self.cursor.skip_to_token();
         let separated = self.cursor.at == opening || self.cursor.peek() == b',';
         self.cursor.at += usize::from(separated);
         self.cursor.skip_to_token();
         if self.cursor.is_at_document_end() {
-            Err(Fault::at(opening, "this bracket is never closed"))
+            Err(SourceError::at(opening, "this bracket is never closed"))
         } else if self.cursor.eat(closing) {
             Ok(false)
         } else if !separated {
             let closing = char::from(closing);
             Err(self
                 .cursor
-                .fault(format!("expected `,` or `{closing}`; if this is text, quote it")))
+                .error(format!("expected `,` or `{closing}`; if this is text, quote it")))
         } else if self.cursor.peek() == b',' {
-            Err(self.cursor.fault("a value is missing before this comma"))
+            Err(self.cursor.error("a value is missing before this comma"))
         } else {
             Ok(true)
         }
@@ -252,10 +254,10 @@ fn null(offset: usize) -> Node {
     Node { offset, value: Value::Plain("".into()) }
 }
 
-/// A scalar and a colon on one line.
+/// Parses a key of a block map: a scalar and a colon on one line.
 fn block_key(cursor: &mut Cursor<'_>) -> Option<Node> {
     let line = cursor.line_start;
-    let key = cursor.scalar(Within::Key).ok()?;
+    let key = cursor.scalar(ScalarContext::Key).ok()?;
     cursor.take_spaces();
     (cursor.line_start == line && cursor.is_on(b':') && cursor.eat(b':')).then_some(key)
 }

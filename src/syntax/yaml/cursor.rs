@@ -1,6 +1,6 @@
-//! A place in the text. It rests only next to ASCII, so never inside a character.
+//! A position in the text. It stops only next to an ASCII byte, and so never inside a character.
 
-use super::Fault;
+use super::SourceError;
 
 /// What `peek` gives past the end. The text itself holds no NUL.
 pub const END: u8 = 0;
@@ -45,8 +45,8 @@ impl<'t> Cursor<'t> {
         self.at - self.line_start
     }
 
-    pub fn fault(&self, cause: impl Into<String>) -> Fault {
-        Fault::at(self.at, cause)
+    pub fn error(&self, cause: impl Into<String>) -> SourceError {
+        SourceError::at(self.at, cause)
     }
 
     pub fn eat(&mut self, byte: u8) -> bool {
@@ -104,9 +104,11 @@ impl<'t> Cursor<'t> {
         self.peek() == END || self.is_on_marker(b'-') || self.is_on_marker(b'.')
     }
 
-    pub fn refuse_tab_indent(&self) -> Result<(), Fault> {
+    pub fn refuse_tab_indent(&self) -> Result<(), SourceError> {
         match self.since(self.line_start).find('\t') {
-            Some(tab) => Err(Fault::at(self.line_start + tab, "indent with spaces, not tabs")),
+            Some(tab) => {
+                Err(SourceError::at(self.line_start + tab, "indent with spaces, not tabs"))
+            }
             None => Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! The tree that a YAML or JSON file becomes, in which each value knows its place.
+//! The tree that a YAML or JSON file is parsed into. Each value records its offset.
 
 use std::rc::Rc;
 
@@ -12,7 +12,7 @@ pub struct Node {
     pub value: Value,
 }
 
-/// An alias shares its anchor's content.
+/// A node's content. It is reference-counted, so that an alias shares its anchor's content.
 #[derive(Debug, Clone)]
 pub enum Value {
     /// Without quotes, so it may be a [`Literal`].
@@ -37,26 +37,26 @@ pub enum Literal {
 /// What is wrong with a file, and where. It is boxed, which keeps the many results that may hold
 /// it small.
 #[derive(Debug)]
-pub struct Fault(pub Box<Details>);
+pub struct SourceError(pub Box<ErrorDetails>);
 
 #[derive(Debug)]
-pub struct Details {
+pub struct ErrorDetails {
     pub offset: Option<usize>,
-    /// The steps from the fault up to the root, each `.key` or `[index]`.
+    /// The key path from the error up to the root. Each step is `.key` or `[index]`.
     pub steps: Vec<String>,
     pub cause: String,
 }
 
-impl Fault {
+impl SourceError {
     pub fn new(offset: Option<usize>, cause: String) -> Self {
-        Self(Box::new(Details { offset, steps: Vec::new(), cause }))
+        Self(Box::new(ErrorDetails { offset, steps: Vec::new(), cause }))
     }
 
     pub fn at(offset: usize, cause: impl Into<String>) -> Self {
         Self::new(Some(offset), cause.into())
     }
 
-    /// Places a fault that has no place yet.
+    /// Points the error at `node`, unless it already has an offset.
     pub fn near(mut self, node: &Node) -> Self {
         self.0.offset.get_or_insert(node.offset);
         self
@@ -105,13 +105,13 @@ impl Node {
     }
 
     /// Appends the value as compact JSON.
-    pub fn write_json(&self, out: &mut String) -> Result<(), Fault> {
+    pub fn write_json(&self, out: &mut String) -> Result<(), SourceError> {
         match (&self.value, self.literal()) {
             (Value::List(items), _) => {
                 out.push('[');
                 for (index, item) in items.iter().enumerate() {
                     out.extend((index > 0).then_some(','));
-                    item.write_json(out).map_err(|fault| fault.under_index(index))?;
+                    item.write_json(out).map_err(|error| error.under_index(index))?;
                 }
                 out.push(']');
             }
@@ -120,7 +120,7 @@ impl Node {
                 for (index, (key, value)) in entries.iter().enumerate() {
                     out.extend((index > 0).then_some(','));
                     out.extend([&json::quote(key.text()), ":"]);
-                    value.write_json(out).map_err(|fault| fault.under_key(key.text()))?;
+                    value.write_json(out).map_err(|error| error.under_key(key.text()))?;
                 }
                 out.push('}');
             }
@@ -129,7 +129,10 @@ impl Node {
             (_, Some(Literal::Bool(truth))) => out.push_str(if truth { "true" } else { "false" }),
             (_, Some(Literal::Number(digits))) => out.push_str(&digits),
             (_, Some(Literal::OutOfRange)) => {
-                return Err(Fault::at(self.offset, "JSON has no such number; write it in digits"));
+                return Err(SourceError::at(
+                    self.offset,
+                    "JSON has no such number; write it in digits",
+                ));
             }
         }
         Ok(())

@@ -3,11 +3,11 @@
 use std::iter::repeat_n;
 
 use super::cursor::{Cursor, END, is_blank, is_flow_mark};
-use super::{Fault, Node, Value};
+use super::{Node, SourceError, Value};
 
 /// What lies around a plain scalar, and so where it ends.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Within {
+pub enum ScalarContext {
     /// A key of a block map, which has one line.
     Key,
     /// A block whose lines have at least this indentation.
@@ -17,37 +17,38 @@ pub enum Within {
 
 impl<'t> Cursor<'t> {
     /// A plain or quoted scalar.
-    pub fn scalar(&mut self, within: Within) -> Result<Node, Fault> {
+    pub fn scalar(&mut self, within: ScalarContext) -> Result<Node, SourceError> {
         let offset = self.at;
         let value = match self.peek() {
             quote @ (b'"' | b'\'') => Value::Quoted(self.quoted(quote)?.into()),
             b'!' => {
-                return Err(self.fault("tags are not supported; quote a text that starts with `!`"));
+                return Err(self.error("tags are not supported; quote a text that starts with `!`"));
             }
             b'%' => {
                 return Err(
-                    self.fault("directives are not supported; quote a text that starts with `%`")
+                    self.error("directives are not supported; quote a text that starts with `%`")
                 );
             }
             b'?' if self.is_on(b'?') => {
-                return Err(self.fault("`?` keys are not supported; write `key: value`"));
+                return Err(self.error("`?` keys are not supported; write `key: value`"));
             }
-            // Pasted from a document, these would pass for part of the text, and match nothing.
+            // Refuse typographic quotes. They would become part of the text, which would then match
+            // nothing.
             _ if self.rest().starts_with(['“', '„', '‘']) => {
-                return Err(self.fault("these are typographic quotes; use \" or '"));
+                return Err(self.error("these are typographic quotes; use \" or '"));
             }
             first if !self.starts_plain(within) => {
                 let mark = char::from(first);
                 return Err(
-                    self.fault(format!("`{mark}` is not expected here; if it is text, quote it"))
+                    self.error(format!("`{mark}` is not expected here; if it is text, quote it"))
                 );
             }
             _ => self.plain(within),
         };
         if let Value::Plain(text) = &value
-            && has_false_space(text)
+            && has_misleading_space(text)
         {
-            return Err(Fault::at(
+            return Err(SourceError::at(
                 offset,
                 "this has a special space, such as U+00A0; use plain spaces, or quote the text",
             ));
@@ -55,24 +56,24 @@ impl<'t> Cursor<'t> {
         Ok(Node { offset, value })
     }
 
-    fn starts_plain(&self, within: Within) -> bool {
+    fn starts_plain(&self, within: ScalarContext) -> bool {
         match self.peek() {
-            b'?' | b':' if within == Within::Flow => false,
+            b'?' | b':' if within == ScalarContext::Flow => false,
             b'-' | b'?' | b':' => !is_blank(self.ahead(1)),
             first => !is_flow_mark(first) && !b"#&*|>@`".contains(&first),
         }
     }
 
-    fn plain(&mut self, within: Within) -> Value {
+    fn plain(&mut self, within: ScalarContext) -> Value {
         let first_line = self.plain_line(within);
         let mut text = String::new();
         loop {
             let mut next = *self;
             let breaks = next.skip_line_breaks();
             let continues = match within {
-                Within::Key => false,
-                Within::Block(least) => breaks > 0 && next.indentation() >= least,
-                Within::Flow => breaks > 0,
+                ScalarContext::Key => false,
+                ScalarContext::Block(least) => breaks > 0 && next.indentation() >= least,
+                ScalarContext::Flow => breaks > 0,
             };
             let ended = !continues || next.is_at_document_end() || next.peek() == b'#';
             let line = if ended { "" } else { next.plain_line(within) };
@@ -87,8 +88,8 @@ impl<'t> Cursor<'t> {
         Value::Plain(text.into())
     }
 
-    fn plain_line(&mut self, within: Within) -> &'t str {
-        let is_mark = |byte| within == Within::Flow && is_flow_mark(byte);
+    fn plain_line(&mut self, within: ScalarContext) -> &'t str {
+        let is_mark = |byte| within == ScalarContext::Flow && is_flow_mark(byte);
         let (start, mut end) = (self.at, self.at);
         loop {
             match self.peek() {
@@ -120,7 +121,7 @@ impl<'t> Cursor<'t> {
         breaks
     }
 
-    fn quoted(&mut self, quote: u8) -> Result<String, Fault> {
+    fn quoted(&mut self, quote: u8) -> Result<String, SourceError> {
         let opening = *self;
         let is_escape = |byte| quote == b'"' && byte == b'\\';
         let mut text = String::new();
@@ -146,10 +147,10 @@ impl<'t> Cursor<'t> {
                 let cause =
                     "this escape is not valid; for a backslash write `\\\\`, or use single quotes";
                 let backslash = self.at - 1;
-                text.push(self.escape().ok_or_else(|| Fault::at(backslash, cause))?);
+                text.push(self.escape().ok_or_else(|| SourceError::at(backslash, cause))?);
             }
         }
-        Err(opening.fault("this quote is never closed"))
+        Err(opening.error("this quote is never closed"))
     }
 
     fn escape(&mut self) -> Option<char> {
@@ -177,7 +178,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// A scalar that starts with `|` or `>`, whose lines are indented by `least` or more.
-    pub fn block_scalar(&mut self, least: usize) -> Result<Node, Fault> {
+    pub fn block_scalar(&mut self, least: usize) -> Result<Node, SourceError> {
         let (offset, folded, least) = (self.at, self.peek() == b'>', least.max(1));
         self.at += 1;
         let header = self.take(|byte| !is_blank(byte)).as_bytes();
@@ -192,7 +193,7 @@ impl<'t> Cursor<'t> {
             _ => None,
         }
         .ok_or_else(|| {
-            Fault::at(offset, "start the text of `|` or `>` on the next line, or quote it")
+            SourceError::at(offset, "start the text of `|` or `>` on the next line, or quote it")
         })?;
         let indent = match stated {
             Some(digit) => least + usize::from(digit - b'1'),
@@ -246,10 +247,12 @@ fn fold(text: &mut String, breaks: usize) {
     }
 }
 
-/// Whether what looks like indentation or a separating space is part of the text.
-fn has_false_space(text: &str) -> bool {
-    let is_false = |c: char| c.is_whitespace() && !c.is_ascii();
+/// Whether a non-ASCII space stands where it looks like indentation or a separator, although it is
+/// part of the text.
+fn has_misleading_space(text: &str) -> bool {
+    let is_special_space = |c: char| c.is_whitespace() && !c.is_ascii();
     let starts = text.strip_prefix('-').unwrap_or(text);
     !text.is_ascii()
-        && (text.ends_with(is_false) || starts.split(':').any(|part| part.starts_with(is_false)))
+        && (text.ends_with(is_special_space)
+            || starts.split(':').any(|part| part.starts_with(is_special_space)))
 }

@@ -1,37 +1,39 @@
-//! The requests of OAuth, and the rule for where a server may send us.
+//! Sends OAuth's HTTP requests, and restricts the addresses to which a server may direct us.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::excerpt::{quoted, remark};
+use super::excerpt::{excerpt, excerpt_suffix};
 use super::fields::Fields;
 use crate::base::{Context, Error, Result};
 use crate::http::client::{Client, Request, Response, Url};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_ANSWER_BYTES: usize = 1 << 20;
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
 
 pub const JSON: &str = "application/json";
 pub const FORM: &str = "application/x-www-form-urlencoded";
 
-pub struct Web {
+pub struct OAuthHttp {
     pub client: Client,
     /// The MCP server.
     pub server: Url,
-    /// The profile's headers, which a front door of the server may demand on every path.
+    /// The profile's headers. They go to every path of the server's origin, because a reverse proxy
+    /// may require them.
     pub headers: BTreeMap<String, String>,
 }
 
-pub struct Answer {
+pub struct OAuthResponse {
     pub status: u16,
     pub fields: Fields,
     origin: String,
 }
 
-impl Web {
-    /// Admits an address that a server has named.
-    pub fn vet(&self, what: &str, address: &str) -> Result<Url> {
+impl OAuthHttp {
+    /// Checks an address that a server named. It must be https, or on loopback if the server is
+    /// too.
+    pub fn check_url(&self, what: &str, address: &str) -> Result<Url> {
         let url = Url::parse(address).ok().filter(|url| {
             // Text before an `@` makes one host look like another.
             let has_user = url.uri().authority().is_some_and(|part| part.as_str().contains('@'));
@@ -41,31 +43,38 @@ impl Web {
             Error::new(format!(
                 "refused the {what} `{}`: a discovered address must be https, or on loopback if \
                  the server is too; to use it anyway, name the endpoints in `auth.oauth2`",
-                quoted(address, &[])
+                excerpt(address, &[])
             ))
         })
     }
 
-    /// Fetches a public document. Only this follows redirects.
-    pub fn get(&self, what: &str, address: &str) -> Result<Answer> {
-        let mut url = self.vet(what, address)?;
+    /// Fetches a public document. This is the only request that follows redirects.
+    pub fn get(&self, what: &str, address: &str) -> Result<OAuthResponse> {
+        let mut url = self.check_url(what, address)?;
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send("GET", &url, &[("accept", JSON)], "")?;
             match response.header("location").filter(|_| (300..400).contains(&response.status)) {
-                Some(location) => url = self.vet(what, &url.join(location)?.uri().to_string())?,
-                None => return Answer::read(response, &url),
+                Some(location) => {
+                    url = self.check_url(what, &url.join(location)?.uri().to_string())?
+                }
+                None => return OAuthResponse::read(response, &url),
             }
         }
         Err(Error::new(format!("the {what} is behind more than {MAX_REDIRECTS} redirects")))
     }
 
-    pub fn post(&self, address: &str, headers: &[(&str, &str)], body: &str) -> Result<Answer> {
+    pub fn post(
+        &self,
+        address: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Result<OAuthResponse> {
         let url = Url::parse(address)?;
         let headers = [headers, &[("accept", JSON)]].concat();
-        Answer::read(self.send("POST", &url, &headers, body)?, &url)
+        OAuthResponse::read(self.send("POST", &url, &headers, body)?, &url)
     }
 
-    /// A header without a value is left out.
+    /// Sends one request. A header with an empty value is left out.
     pub fn send(
         &self,
         method: &str,
@@ -87,10 +96,10 @@ impl Web {
     }
 }
 
-impl Answer {
+impl OAuthResponse {
     fn read(mut response: Response, url: &Url) -> Result<Self> {
         let body = if response.is_success() || response.has_marked_end() {
-            response.bytes(MAX_ANSWER_BYTES).context(|| url.origin())?
+            response.bytes(MAX_RESPONSE_BYTES).context(|| url.origin())?
         } else {
             response.error_body().0
         };
@@ -121,21 +130,24 @@ impl Answer {
         self.status >= 500 || self.status == 429 || self.error() == "temporarily_unavailable"
     }
 
-    /// Why this is not the answer that was `wanted`. The body is never quoted whole.
+    /// Builds the error for a response that lacks what was `wanted`. It quotes only the error
+    /// fields, never the whole body.
     pub fn failure(&self, wanted: &str, secrets: &[&str]) -> Error {
-        let said = format!("{} {}", self.error(), self.fields.text("error_description"));
-        let (origin, status, said) = (&self.origin, self.status, remark(&said, secrets));
-        Error::new(format!("{origin} gave no {wanted} (HTTP {status}{said})"))
+        let details = format!("{} {}", self.error(), self.fields.text("error_description"));
+        let (origin, status, details) =
+            (&self.origin, self.status, excerpt_suffix(&details, secrets));
+        Error::new(format!("{origin} gave no {wanted} (HTTP {status}{details})"))
     }
 }
 
-/// The URL as RFC 8707 names a resource, less the query, which may hold a secret.
+/// Returns the URL as a resource identifier (RFC 8707). The query is dropped, because it may hold a
+/// secret.
 pub fn canonical(url: &Url) -> String {
     let path = url.uri().path();
     url.origin() + if path == "/" { "" } else { path }
 }
 
-/// Empty for text that is no URL.
+/// Returns the origin, or an empty string if the text is not a URL.
 pub fn origin_of(address: &str) -> String {
     Url::parse(address).map(|url| url.origin()).unwrap_or_default()
 }

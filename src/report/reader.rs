@@ -1,4 +1,4 @@
-//! Passes over the ledger on behalf of a report.
+//! Reads the ledger for a report, in one or more passes.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -8,8 +8,8 @@ use crate::base::Result;
 use crate::config::ServerState;
 use crate::ledger::{Entry, Filter, Kinds, Snapshot};
 
-/// Every pass sees the files as they were when this was made.
-pub struct Reading {
+/// Reads one snapshot of the ledger, so that every pass sees the same entries.
+pub struct ReportReader {
     pub states: Vec<ServerState>,
     pub filter: Filter,
     pub progress: Progress,
@@ -19,8 +19,8 @@ pub struct Reading {
     snapshot: Snapshot,
 }
 
-impl Reading {
-    /// The filter's `kinds` are left to each report.
+impl ReportReader {
+    /// Takes the snapshot. The filter's `kinds` is ignored, because each pass chooses its own.
     pub fn new(states: Vec<ServerState>, filter: Filter) -> Result<Self> {
         let snapshot = Snapshot::take(&states)?;
         let (progress, warnings) = (Progress::off(), BTreeSet::new());
@@ -43,8 +43,8 @@ impl Reading {
         Ok(())
     }
 
-    /// A pass that cannot fail.
-    pub(super) fn fold(&mut self, kinds: Kinds, visit: &mut dyn FnMut(Entry)) {
+    /// Like [`Self::each`], for a visitor that cannot fail.
+    pub(super) fn visit_all(&mut self, kinds: Kinds, visit: &mut dyn FnMut(Entry)) {
         let _ = self.each(kinds, &mut |entry| {
             visit(entry);
             Ok(())

@@ -1,24 +1,24 @@
 //! What real servers send, and what the model is told.
 
-use mcp_guardian::schema::Verdict;
+use mcp_guardian::schema::Validation;
 
 use crate::common::assert_contains;
 use crate::common::random::Random;
-use crate::{compile, verdict};
+use crate::{compile, validate};
 
 #[track_caller]
 fn assert_splits(schema: &str, valid: &[&str], invalid: &[&str]) {
     for instance in valid {
-        assert_eq!(verdict(schema, instance), Verdict::Valid, "{instance}");
+        assert_eq!(validate(schema, instance), Validation::Valid, "{instance}");
     }
     for instance in invalid {
-        assert!(matches!(verdict(schema, instance), Verdict::Invalid(_)), "{instance}");
+        assert!(matches!(validate(schema, instance), Validation::Invalid(_)), "{instance}");
     }
 }
 
 fn faults(schema: &str, instance: &str) -> Vec<String> {
-    match verdict(schema, instance) {
-        Verdict::Invalid(violations) => violations.iter().map(ToString::to_string).collect(),
+    match validate(schema, instance) {
+        Validation::Invalid(violations) => violations.iter().map(ToString::to_string).collect(),
         other => panic!("{other:?}"),
     }
 }
@@ -57,7 +57,11 @@ fn any_spelling_of_a_number_compares_and_divides_like_its_value() {
             (format!(r#"{{"const":{limit}}}"#), a == b),
             (format!(r#"{{"multipleOf":{divisor}}}"#), a % c == 0),
         ] {
-            assert_eq!(verdict(&schema, &instance) == Verdict::Valid, valid, "{schema} {instance}");
+            assert_eq!(
+                validate(&schema, &instance) == Validation::Valid,
+                valid,
+                "{schema} {instance}"
+            );
         }
     }
 }
@@ -91,12 +95,12 @@ fn a_doubt_neither_blocks_a_call_nor_hides_a_fault() {
     let schema = r#"{"properties":{"name":{"pattern":"^\\w+$"},"age":{"type":"integer"},
         "note":{"type":"string","nullable":true}}}"#;
     for instance in [r#"{"name":"José"}"#, r#"{"note":null}"#] {
-        assert!(matches!(verdict(schema, instance), Verdict::CannotEvaluate(_)), "{instance}");
+        assert!(matches!(validate(schema, instance), Validation::CannotEvaluate(_)), "{instance}");
     }
     let invalid = [r#"{"name":"José","age":"x"}"#, r#"{"name":"José!"}"#, r#"{"note":1}"#];
     assert_splits(schema, &[r#"{"name":"Jose"}"#], &invalid);
     let keys = r#"{"patternProperties":{"^\\w$":true},"unevaluatedProperties":false}"#;
-    assert!(matches!(verdict(keys, r#"{"é":1}"#), Verdict::CannotEvaluate(_)));
+    assert!(matches!(validate(keys, r#"{"é":1}"#), Validation::CannotEvaluate(_)));
     assert_splits(keys, &[r#"{"e":1}"#], &[r#"{"é":1,"other":1}"#]);
 }
 

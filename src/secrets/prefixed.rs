@@ -1,6 +1,6 @@
-//! Tokens that their issuers made recognisable by a prefix.
+//! Finds tokens by their issuer's prefix, such as `ghp_`.
 
-use super::spelling::is_inside_escape;
+use super::escapes::is_inside_escape;
 use super::{Span, run_length};
 
 /// Every token starts with this many bytes of [`is_base64`], which few words of any text do.
@@ -8,25 +8,25 @@ const SHORTEST_TOKEN: usize = 20;
 /// After this many bytes of base64 in a row, a prefix is a coincidence in encoded data.
 const BLOB_BYTES: usize = 2 * BLOCK;
 const BLOCK: usize = u64::BITS as usize;
-/// No issuer's token is longer. The bound keeps the cost of a near miss small.
+/// Limits how far a token is read, which keeps a near miss cheap. No issuer's token is longer.
 const LONGEST_BODY: usize = 16 * 1024;
 
 #[derive(Clone, Copy)]
 enum Body {
-    /// At least so many letters and digits.
+    /// At least this many letters and digits.
     Alphanumeric(usize),
-    /// At least so many letters, digits, `-` and `_`, and any further parts behind dots.
+    /// At least this many letters, digits, `-` and `_`, and any further parts after dots.
     Dashed(usize),
-    /// Exactly so many letters, digits, `-` and `_`.
+    /// Exactly this many letters, digits, `-` and `_`.
     Exactly(usize),
-    /// Exactly so many capitals and digits.
+    /// Exactly this many capitals and digits.
     Capitals(usize),
     /// The rest of a header, then claims and a signature.
     Jwt,
 }
 
 #[rustfmt::skip]
-const SHAPES: &[(&str, &[&str], Body)] = &[
+const TOKEN_FORMATS: &[(&str, &[&str], Body)] = &[
     ("age_key", &["AGE-SECRET-KEY-1"], Body::Capitals(58)),
     ("anthropic_key", &["sk-ant-"], Body::Dashed(32)),
     ("aws_access_key", &["AKIA", "ASIA"], Body::Capitals(16)),
@@ -46,17 +46,18 @@ const SHAPES: &[(&str, &[&str], Body)] = &[
     ("stripe_key", &["sk_live_", "rk_live_", "sk_test_", "rk_test_", "whsec_"], Body::Alphanumeric(24)),
 ];
 
-/// For each first byte of a prefix, a bit for each second byte, modulo 64.
+/// A quick filter on the first two bytes of the prefixes: for each first byte, a bit for each
+/// second byte, modulo 64.
 const FIRST_PAIRS: [u64; 256] = {
     let mut pairs = [0; 256];
-    let mut shape = 0;
-    while shape < SHAPES.len() {
-        let mut prefixes = SHAPES[shape].1;
+    let mut format = 0;
+    while format < TOKEN_FORMATS.len() {
+        let mut prefixes = TOKEN_FORMATS[format].1;
         while let [prefix, rest @ ..] = prefixes {
             pairs[prefix.as_bytes()[0] as usize] |= 1 << (prefix.as_bytes()[1] % 64);
             prefixes = rest;
         }
-        shape += 1;
+        format += 1;
     }
     pairs
 };
@@ -92,7 +93,8 @@ pub fn find(text: &str, is_json: bool, found: &mut dyn FnMut(&'static str, Span)
     }
 }
 
-/// Either alphabet. Written without branches, so that a loop over it is vectorised.
+/// Whether the byte is in the standard or the URL-safe base64 alphabet. It has no branches, so that
+/// a loop over it is vectorised.
 fn is_base64(byte: u8) -> bool {
     ((byte | 0x20).wrapping_sub(b'a') < 26)
         | (byte.wrapping_sub(b'/') < 11)
@@ -113,8 +115,10 @@ fn base64_bits(bytes: &[u8], start: usize) -> u64 {
         None if rest.is_empty() => return 0,
         None => flags[..rest.len()].copy_from_slice(rest),
     }
-    flags.iter_mut().for_each(|byte| *byte = u8::from(is_base64(*byte)));
-    // Left to see through the array, the optimiser takes it apart and gives up the vectors.
+    for byte in &mut flags {
+        *byte = u8::from(is_base64(*byte));
+    }
+    // Without `black_box`, the optimiser splits the array up and no longer vectorises the loop.
     let (words, _) = std::hint::black_box(&flags).as_chunks();
     let gathered = words.iter().map(|&word| u64::from_le_bytes(word).wrapping_mul(GATHER) >> 56);
     gathered.rfold(0, |bits, eight| bits << 8 | eight)
@@ -133,7 +137,7 @@ fn token_at(bytes: &[u8], start: usize) -> Option<(&'static str, usize)> {
     if !ends_word(before) {
         return None;
     }
-    SHAPES.iter().find_map(|(kind, prefixes, body)| {
+    TOKEN_FORMATS.iter().find_map(|(kind, prefixes, body)| {
         let mut likely = prefixes.iter().filter(|prefix| prefix.as_bytes()[0] == rest[0]);
         let after = likely.find_map(|prefix| rest.strip_prefix(prefix.as_bytes()))?;
         if before.last_chunk::<BLOB_BYTES>().is_some_and(|run| run.iter().all(|&b| is_base64(b))) {
@@ -144,7 +148,8 @@ fn token_at(bytes: &[u8], start: usize) -> Option<(&'static str, usize)> {
     })
 }
 
-/// The last letter of `\n`, `\u0007`, `%3D` or a terminal's colour code belongs to no word.
+/// Whether a new word can start after `before`. The last character of `\n`, `\u0007`, `%3D` or a
+/// terminal's colour code is not part of a word.
 fn ends_word(before: &[u8]) -> bool {
     match before {
         [.., b'\\', _] | [.., b'\\', b'u', _, _, _, _] | [.., b'%', _, _] => true,
@@ -153,7 +158,8 @@ fn ends_word(before: &[u8]) -> bool {
     }
 }
 
-/// What manuals write in place of a token: a row of `x`, or words such as `your-key-here`.
+/// Whether the token is a placeholder from a manual: a row of `x`, or words such as
+/// `your-key-here`.
 fn is_placeholder(body: &[u8]) -> bool {
     let is_dash = |byte: &u8| matches!(byte, b'-' | b'_');
     let in_words = |is_letter: fn(&u8) -> bool| {

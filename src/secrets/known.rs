@@ -1,62 +1,65 @@
-//! The credentials that this process holds.
+//! Finds the exact credentials that this process knows, from its settings or from a login.
 
 use std::collections::VecDeque;
 use std::sync::{PoisonError, RwLock};
 
-use super::spelling::is_inside_escape;
+use super::escapes::is_inside_escape;
 use super::{Span, context, occurrences};
 use crate::base::encoding::{percent_decode, percent_encode};
 use crate::base::text::prefix;
 use crate::json::quote;
 
-/// Anything shorter turns up in ordinary text by chance.
+/// The minimum length of a credential. Anything shorter turns up in ordinary text by chance.
 const SHORTEST_CREDENTIAL: usize = 8;
 /// From this length on, a value need not look random to count.
 const LONG_VALUE: usize = 16;
-/// The newest tokens of [`remember`] that are kept.
+/// How many of the newest tokens [`remember`] keeps.
 const REMEMBERED_TOKENS: usize = 64;
 /// The longest needle for which the standard library's search is vectorised.
 const QUICK_NEEDLE: usize = 32;
 /// Words that stand before the token in an `Authorization` header.
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "apikey", "bot", "splunk"];
 
-static REMEMBERED: RwLock<VecDeque<Held>> = RwLock::new(VecDeque::new());
+static REMEMBERED: RwLock<VecDeque<KnownCredential>> = RwLock::new(VecDeque::new());
 
 #[derive(Clone)]
-pub struct Held {
+pub struct KnownCredential {
     text: String,
-    /// Its spelling inside a JSON string. `None` if it could be a name, such as `us-east-1`.
+    /// Its spelling inside a JSON string. It is `None`, and JSON is not searched, if the value
+    /// could be an ordinary name such as `us-east-1`.
     json: Option<String>,
 }
 
 /// Makes a credential that was obtained after the start known to every scanner of the process.
 pub fn remember(token: &str) {
     let mut tokens = REMEMBERED.write().unwrap_or_else(PoisonError::into_inner);
-    tokens.retain(|held| held.text != token);
-    if let Some(held) = Held::new(token, true) {
+    tokens.retain(|known| known.text != token);
+    if let Some(known) = KnownCredential::new(token, true) {
         tokens.truncate(REMEMBERED_TOKENS - 1);
-        tokens.push_front(held);
+        tokens.push_front(known);
     }
 }
 
-pub fn for_each(configured: &[Held], visit: &mut dyn FnMut(&Held)) {
+pub fn for_each(configured: &[KnownCredential], visit: &mut dyn FnMut(&KnownCredential)) {
     let remembered = REMEMBERED.read().unwrap_or_else(PoisonError::into_inner);
-    configured.iter().chain(&*remembered).for_each(visit);
+    for credential in configured.iter().chain(&*remembered) {
+        visit(credential);
+    }
 }
 
-/// What must stay secret of a configured value: an environment variable, a header or a URL.
-pub fn credentials_in(value: &str) -> Vec<Held> {
+/// Extracts the credentials from a configured value: an environment variable, a header or a URL.
+pub fn credentials_in(value: &str) -> Vec<KnownCredential> {
     let value = value.trim();
     let scheme = value.split_once(' ').filter(|(scheme, token)| {
         SCHEMES.iter().any(|known| scheme.eq_ignore_ascii_case(known)) && !token.contains(' ')
     });
     if let Some((_, token)) = scheme {
-        return Held::new(token, true).into_iter().collect();
+        return KnownCredential::new(token, true).into_iter().collect();
     }
     let mut parts = Vec::new();
     context::find(value, &mut |span| parts.push((value[span].to_owned(), true)));
     if let Some((_, address)) = value.split_once("://") {
-        // The URL of a webhook is its own password.
+        // A webhook's URL holds its key in the path or the query.
         let segments = address.split(['/', '?', '&', '=']).skip(1);
         let keys = segments.filter(|segment| segment.len() >= LONG_VALUE && looks_random(segment));
         parts.extend(keys.map(|key| (key.to_owned(), true)));
@@ -69,13 +72,13 @@ pub fn credentials_in(value: &str) -> Vec<Held> {
         let mut spellings = vec![percent_decode(&part), percent_encode(&part)];
         spellings.retain(|spelling| *spelling != part);
         spellings.push(part);
-        let held = spellings.iter().filter(|spelling| !is_plain_setting(spelling));
-        credentials.extend(held.filter_map(|spelling| Held::new(spelling, is_certain)));
+        let known = spellings.iter().filter(|spelling| !is_plain_setting(spelling));
+        credentials.extend(known.filter_map(|spelling| KnownCredential::new(spelling, is_certain)));
     }
     credentials
 }
 
-/// A word, a number or a path.
+/// Whether the value is a word, a number or a path, and so not a credential.
 fn is_plain_setting(value: &str) -> bool {
     let is_word = value.bytes().all(|byte| byte.is_ascii_alphabetic())
         && value.bytes().filter(u8::is_ascii_uppercase).count() % value.len().max(1) <= 1;
@@ -98,13 +101,13 @@ fn looks_random(value: &str) -> bool {
     })
 }
 
-/// A host, a mail address or a file's name.
+/// Whether the value looks like a host, a mail address or a file name.
 fn is_address(value: &str) -> bool {
     let host = value.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':');
     host.rsplit_once('.').is_some_and(|(_, last)| last.bytes().all(|b| b.is_ascii_lowercase()))
 }
 
-impl Held {
+impl KnownCredential {
     fn new(text: &str, is_certain: bool) -> Option<Self> {
         let quoted = quote(text);
         let json = quoted.get(1..quoted.len() - 1).filter(|_| is_certain).map(str::to_owned);
@@ -127,6 +130,8 @@ impl Held {
 
 fn find(text: &str, credential: &str, found: &mut dyn FnMut(Span)) {
     if text.len() >= credential.len() && text.contains(prefix(credential, QUICK_NEEDLE)) {
-        occurrences(text, credential).for_each(found);
+        for span in occurrences(text, credential) {
+            found(span);
+        }
     }
 }

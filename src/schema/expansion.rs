@@ -1,4 +1,4 @@
-//! Finds schemas that would loop or explode on a single value, whatever the value is.
+//! Rejects schemas whose references form a cycle, or apply too many subschemas to one value.
 
 use super::rule::{NULL, Node, NodeId, Rule};
 
@@ -7,35 +7,36 @@ const MAX_CHAIN: usize = 64;
 const MAX_APPLIED: usize = 200_000;
 
 #[derive(Clone, Copy)]
-struct Reach {
+struct Expansion {
     chain: usize,
     applied: usize,
 }
 
-/// Also narrows each node's types to those that its subschemas leave possible.
-pub fn survey(nodes: &mut [Node]) -> Result<(), String> {
+/// Checks the limits for every node. Also narrows each node's types to those that its subschemas
+/// leave possible.
+pub fn check_expansion(nodes: &mut [Node]) -> Result<(), String> {
     let mut known = vec![None; nodes.len()];
     (0..nodes.len()).try_for_each(|id| measure(nodes, &mut known, id, 0).map(drop))
 }
 
 fn measure(
     nodes: &mut [Node],
-    known: &mut [Option<Reach>],
+    known: &mut [Option<Expansion>],
     id: NodeId,
     depth: usize,
-) -> Result<Reach, String> {
-    if depth + known[id].map_or(1, |reach| reach.chain) > MAX_CHAIN {
+) -> Result<Expansion, String> {
+    if depth + known[id].map_or(1, |expansion| expansion.chain) > MAX_CHAIN {
         return Err(format!("its references form a cycle, or a chain longer than {MAX_CHAIN}"));
     }
-    if let Some(reach) = known[id] {
-        return Ok(reach);
+    if let Some(expansion) = known[id] {
+        return Ok(expansion);
     }
-    let mut reach = Reach { chain: 1, applied: 1 };
+    let mut expansion = Expansion { chain: 1, applied: 1 };
     for inner in nodes[id].rules.iter().flat_map(Rule::in_place).collect::<Vec<_>>() {
         let inner = measure(nodes, known, inner, depth + 1)?;
-        reach.chain = reach.chain.max(inner.chain + 1);
-        reach.applied += inner.applied;
-        if reach.applied > MAX_APPLIED {
+        expansion.chain = expansion.chain.max(inner.chain + 1);
+        expansion.applied += inner.applied;
+        if expansion.applied > MAX_APPLIED {
             return Err(format!("it applies more than {MAX_APPLIED} subschemas to one value"));
         }
     }
@@ -49,6 +50,6 @@ fn measure(
         _ => types,
     });
     nodes[id].types = types;
-    known[id] = Some(reach);
-    Ok(reach)
+    known[id] = Some(expansion);
+    Ok(expansion)
 }

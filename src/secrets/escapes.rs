@@ -1,5 +1,5 @@
-//! JSON can spell any character as an escape. Secrets are sought in its plainest spelling, which
-//! nearly all text has already, so that large arguments need no decoding.
+//! Normalises JSON escapes, which could otherwise hide a secret from the search. Nearly all text is
+//! already normal, so large arguments are rarely copied.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use super::Span;
 use crate::base::encoding::from_hex;
 
 /// The JSON text with only those escapes that [`crate::json::quote`] would write.
-pub fn plainest(raw: &str) -> Cow<'_, str> {
+pub fn normalize(raw: &str) -> Cow<'_, str> {
     let mut escapes = needless_escapes(raw.as_bytes()).peekable();
     if escapes.peek().is_none() {
         return Cow::Borrowed(raw);
@@ -22,8 +22,9 @@ pub fn plainest(raw: &str) -> Cow<'_, str> {
     Cow::Owned(plain + &raw[copied..])
 }
 
-/// Moves sorted spans of `plainest(raw)` to their place in `raw`. Drops those outside a string.
-pub fn in_strings_of(raw: &str, mut spans: Vec<Span>) -> Vec<Span> {
+/// Maps sorted spans of `normalize(raw)` back to offsets in `raw`, and drops those outside a
+/// string.
+pub fn map_to_raw(raw: &str, mut spans: Vec<Span>) -> Vec<Span> {
     let bytes = raw.as_bytes();
     let mut escapes = needless_escapes(bytes).peekable();
     let mut shift = 0;
@@ -58,7 +59,7 @@ fn spell(character: char, buffer: &mut [u8; 4]) -> &str {
     }
 }
 
-/// Each `\/`, and each `\u` of a whole character that is no control.
+/// Yields each `\/`, and each `\u` escape of a whole character that is not a control character.
 fn needless_escapes(json: &[u8]) -> impl Iterator<Item = (Span, char)> {
     const UNIT: usize = "\\u0000".len();
     let unit = |at: usize| {
@@ -83,7 +84,7 @@ fn needless_escapes(json: &[u8]) -> impl Iterator<Item = (Span, char)> {
     })
 }
 
-/// The first `\u` or `\/`. Whole blocks are ruled out first, which is vectorised.
+/// Finds the first `\u` or `\/`. It first skips whole blocks that have none, which is vectorised.
 fn next_likely_escape(json: &[u8]) -> Option<usize> {
     const BLOCK: usize = 32;
     let is_likely =
