@@ -11,7 +11,7 @@ use crate::base::clock::unix_ms;
 use crate::base::text::BOM;
 use crate::base::{Context, Error, Result, spawn};
 use crate::config::TokenCommand;
-use crate::sys::process::{self, Family};
+use crate::sys::process::{self, ProcessGroup};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const CACHE_MS: u64 = 5 * 60 * 1000;
@@ -29,11 +29,11 @@ pub fn run(command: &TokenCommand) -> Result<Tokens> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let (mut child, family) =
-        Family::spawn(&mut program).context(|| format!("cannot start {name}"))?;
+    let (mut child, group) =
+        ProcessGroup::spawn(&mut program).context(|| format!("cannot start {name}"))?;
     let stdout = child.stdout.take().map(|pipe| collect(Box::new(pipe)));
     let stderr = child.stderr.take().map(|pipe| collect(Box::new(pipe)));
-    let status = wait(&mut child, &family);
+    let status = wait(&mut child, &group);
     let output = text_of(stdout);
     let output = output.trim_start_matches(BOM).trim();
     let token = output.strip_prefix("Bearer ").unwrap_or(output);
@@ -57,7 +57,7 @@ pub fn run(command: &TokenCommand) -> Result<Tokens> {
 }
 
 /// Waits for the program to exit. After the timeout, kills it and returns `None`.
-fn wait(child: &mut Child, family: &Family) -> Option<ExitStatus> {
+fn wait(child: &mut Child, group: &ProcessGroup) -> Option<ExitStatus> {
     let started = Instant::now();
     while started.elapsed() < TIMEOUT {
         if let Ok(Some(status)) = child.try_wait() {
@@ -65,7 +65,7 @@ fn wait(child: &mut Child, family: &Family) -> Option<ExitStatus> {
         }
         std::thread::sleep((started.elapsed() / 10).max(Duration::from_millis(1)));
     }
-    family.kill();
+    group.kill();
     let _ = child.wait();
     None
 }

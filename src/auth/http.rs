@@ -98,7 +98,7 @@ impl OAuthHttp {
 
 impl OAuthResponse {
     fn read(mut response: Response, url: &Url) -> Result<Self> {
-        let body = if response.is_success() || response.has_marked_end() {
+        let body = if response.is_success() || response.has_known_end() {
             response.bytes(MAX_RESPONSE_BYTES).context(|| url.origin())?
         } else {
             response.error_body().0

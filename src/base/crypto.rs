@@ -26,14 +26,14 @@ pub fn random_hex<const N: usize>() -> Result<String> {
     Ok(encoding::hex(&random::<N>()?))
 }
 
-/// Takes the same time wherever the two differ.
+/// Compares two secrets in constant time.
 pub fn same_secret(left: &[u8], right: &[u8]) -> bool {
     let pairs = sha256(left).into_iter().zip(sha256(right));
     std::hint::black_box(pairs.fold(0, |difference, (a, b)| difference | (a ^ b))) == 0
 }
 
-/// HMAC-SHA256 (RFC 2104). The one in rustls takes whole slices and pads its key on each
-/// use; a call's arguments arrive in pieces, on the path of every call.
+/// HMAC-SHA256 (RFC 2104) over input that arrives in pieces, as a call's arguments do. The HMAC in
+/// rustls needs whole slices, and pads its key again on each use.
 #[derive(Clone)]
 pub struct HmacKey {
     inner: Sha256,
@@ -49,7 +49,7 @@ impl HmacKey {
         Self { inner: padded(0x36), outer: padded(0x5c) }
     }
 
-    /// The tag of whatever `feed` writes.
+    /// Returns the HMAC of the bytes that `feed` writes.
     pub fn sign(&self, feed: impl FnOnce(&mut Sha256)) -> Hash {
         let mut inner = self.inner.clone();
         feed(&mut inner);

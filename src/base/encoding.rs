@@ -6,7 +6,7 @@ pub fn hex(bytes: &[u8]) -> String {
 
 #[inline(always)]
 pub fn hex_pair(byte: u8) -> [u8; 2] {
-    // Without a table, a loop over this is vectorised.
+    // Arithmetic instead of a lookup table lets the compiler vectorise a loop over this.
     let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
     [digit(byte >> 4), digit(byte & 15)]
 }
@@ -24,7 +24,7 @@ pub fn from_hex<const N: usize>(digits: &[u8]) -> Option<[u8; N]> {
     Some(bytes)
 }
 
-/// Digits only: the standard parser would also take a sign.
+/// Parses a number that consists of digits only. The standard parser would also accept a sign.
 pub fn parse_digits(digits: &str, radix: u32) -> Option<u64> {
     u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
 }
@@ -62,7 +62,7 @@ pub fn percent_encode(text: &str) -> String {
     encoded
 }
 
-/// A `%` without two hex digits stays as it is, as in a browser.
+/// Decodes `%XX` escapes. A `%` without two hex digits stays as it is, as in a browser.
 pub fn percent_decode(text: &str) -> String {
     let mut bytes = Vec::with_capacity(text.len());
     let mut rest = text.as_bytes();

@@ -47,7 +47,7 @@ pub fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {
     entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
-/// Whether there was such a file.
+/// Deletes the file, and returns whether it existed.
 pub fn delete(path: &Path) -> Result<bool> {
     Ok(if_present(fs::remove_file(path)).cannot("delete", path)?.is_some())
 }
@@ -60,14 +60,14 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Replaces the file at once: readers and crashes see the old content or the new.
+/// Replaces the file atomically: a reader, even after a crash, sees the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    publish(path, content, |draft| fs::rename(draft, path))
+    publish(path, content, |temp_file| fs::rename(temp_file, path))
 }
 
 /// Writes the file unless it exists. Of processes that race, exactly one gets `true`.
 pub fn create_once(path: &Path, content: &[u8]) -> io::Result<bool> {
-    match publish(path, content, |draft| fs::hard_link(draft, path)) {
+    match publish(path, content, |temp_file| fs::hard_link(temp_file, path)) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.exists() => Ok(false),
         other => other.map(|()| true),
     }
@@ -78,41 +78,42 @@ fn publish(
     content: &[u8],
     give_name: impl FnOnce(&Path) -> io::Result<()>,
 ) -> io::Result<()> {
-    static DRAFTS: AtomicU64 = AtomicU64::new(0);
-    let number = DRAFTS.fetch_add(1, Ordering::Relaxed);
-    let draft = with_suffix(path, &format!(".{}-{number}.tmp", std::process::id()));
+    static TEMP_FILES: AtomicU64 = AtomicU64::new(0);
+    let number = TEMP_FILES.fetch_add(1, Ordering::Relaxed);
+    let temp_file = with_suffix(path, &format!(".{}-{number}.tmp", std::process::id()));
     let directory = directory_of(path);
     create_private_dir(directory)?;
     let published = (|| {
-        let mut file = private_options().write(true).create(true).truncate(true).open(&draft)?;
+        let mut file =
+            private_options().write(true).create(true).truncate(true).open(&temp_file)?;
         file.write_all(content)?;
         file.sync_all()?;
-        give_name(&draft)
+        give_name(&temp_file)
     })();
-    let _ = fs::remove_file(&draft);
+    let _ = fs::remove_file(&temp_file);
     published.and_then(|()| sync_dir(directory))
 }
 
-/// Deletes what killed processes have left of their drafts.
-pub fn remove_old_drafts(directory: &Path) {
+/// Deletes the temporary files that killed processes have left behind.
+pub fn remove_old_temp_files(directory: &Path) {
     const AGE: Duration = Duration::from_secs(3600);
     let is_old = |path: &PathBuf| {
         Stamp::of(path).modified.is_some_and(|at| at.elapsed().is_ok_and(|age| age > AGE))
     };
     let paths = list(directory).unwrap_or_default().into_iter();
-    for draft in paths.filter(|path| is_draft(path)).filter(is_old) {
-        let _ = fs::remove_file(draft);
+    for temp_file in paths.filter(|path| is_temp_file(path)).filter(is_old) {
+        let _ = fs::remove_file(temp_file);
     }
 }
 
-/// Its name ends in `.json.PID-NUMBER.tmp`.
-fn is_draft(path: &Path) -> bool {
+/// Whether the name is that of our temporary files, which ends in `.json.PID-NUMBER.tmp`.
+fn is_temp_file(path: &Path) -> bool {
     let name = path.to_str().and_then(|name| name.strip_suffix(".tmp")?.rsplit_once(".json."));
     let numbers = name.and_then(|(_, numbers)| numbers.split_once('-'));
     numbers.is_some_and(|(pid, number)| pid.parse::<u32>().is_ok() && number.parse::<u64>().is_ok())
 }
 
-/// Makes the names in a directory survive a power cut.
+/// Syncs a directory, so that its entries survive a power cut.
 pub fn sync_dir(directory: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(directory)?.sync_all() } else { Ok(()) }
 }
@@ -127,9 +128,9 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// Excludes other processes and threads until the returned file is dropped or its process
-/// dies. Gives up after `patience`, so that a stopped process cannot hang the others.
-pub fn lock(lock_file: &Path, patience: Duration) -> io::Result<File> {
+/// Takes an exclusive lock, which is held until the returned file is dropped or its process dies.
+/// Gives up after `timeout`, so that a stopped process cannot hang the others.
+pub fn lock(lock_file: &Path, timeout: Duration) -> io::Result<File> {
     create_private_dir(directory_of(lock_file))?;
     let file = private_options().write(true).create(true).truncate(false).open(lock_file)?;
     let started = Instant::now();
@@ -137,7 +138,7 @@ pub fn lock(lock_file: &Path, patience: Duration) -> io::Result<File> {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(fs::TryLockError::Error(error)) => return Err(error),
-            Err(fs::TryLockError::WouldBlock) if started.elapsed() >= patience => {
+            Err(fs::TryLockError::WouldBlock) if started.elapsed() >= timeout => {
                 let cause = format!("another process has held {} too long", lock_file.display());
                 return Err(io::Error::new(io::ErrorKind::TimedOut, cause));
             }
@@ -151,7 +152,8 @@ pub fn unbuffered_stdio() -> io::Result<(File, File)> {
     Ok((blocking_copy(io::stdin())?, blocking_copy(io::stdout())?))
 }
 
-/// A parent may hand us a stream that does not block. The socket's switch works on a pipe too.
+/// Duplicates the stream and makes it blocking, since a parent may have set it non-blocking. The
+/// socket call that does so also works on a pipe.
 #[cfg(unix)]
 fn blocking_copy(stream: impl std::os::fd::AsFd) -> io::Result<File> {
     let copy = std::os::unix::net::UnixStream::from(stream.as_fd().try_clone_to_owned()?);
@@ -164,7 +166,7 @@ fn blocking_copy(stream: impl std::os::windows::io::AsHandle) -> io::Result<File
     Ok(stream.as_handle().try_clone_to_owned()?.into())
 }
 
-/// Tells one version of a file from the next without reading it.
+/// File metadata that shows whether a file has changed, without reading it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
     modified: Option<SystemTime>,

@@ -1,4 +1,4 @@
-//! Notes for the user, which must never hold up a call.
+//! Writes warnings to stderr without ever holding up a call.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::{lock, spawn, text, wait_until};
 
-/// Past this much unwritten text, further notes are dropped.
+/// Further warnings are dropped while this much text is unwritten.
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
-const PATIENCE_AT_EXIT: Duration = Duration::from_millis(300);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(300);
 
 struct Backlog {
     lines: String,
@@ -21,7 +21,7 @@ static BACKLOG: Mutex<Backlog> =
     Mutex::new(Backlog { lines: String::new(), is_detached: false, has_writer: false });
 static WRITTEN: Condvar = Condvar::new();
 
-/// Any text is safe to pass, and a closed stderr is no error.
+/// Prints a warning with hidden characters escaped. A closed stderr is not an error.
 pub fn warn(message: impl Display) {
     write_line(&format!("mcp-guardian: {message}"));
 }
@@ -40,13 +40,13 @@ pub fn write_line(line: &str) {
     }
 }
 
-/// From now on another thread writes: a client need not read our stderr.
+/// Moves all further writes to a background thread, because a client may never read our stderr.
 pub fn detach() {
     lock(&BACKLOG).is_detached = true;
 }
 
 pub fn finish() {
-    drop(wait_until(&WRITTEN, lock(&BACKLOG), PATIENCE_AT_EXIT, |backlog| !backlog.has_writer));
+    drop(wait_until(&WRITTEN, lock(&BACKLOG), EXIT_TIMEOUT, |backlog| !backlog.has_writer));
 }
 
 fn write_backlog() {

@@ -1,4 +1,4 @@
-//! Text from agents, servers and users, made fit to show.
+//! Makes text from agents, servers and users safe to show.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix(BOM.as_bytes()).unwrap_or(text)
 }
 
-/// It tests blocks of a fixed size with vector instructions, if `is_wanted` has no branches.
+/// Whether any byte matches. If `is_wanted` has no branches, the search is vectorised.
 #[inline(always)]
 pub fn any_byte(text: &str, is_wanted: impl Fn(u8) -> bool) -> bool {
     let Some(last) = text.as_bytes().last_chunk::<32>() else { return text.bytes().any(is_wanted) };
@@ -68,7 +68,7 @@ pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
     }
 }
 
-/// The word as a POSIX shell reads it back, for commands that we ask a person to run.
+/// Quotes a word for a POSIX shell, for commands that we ask a person to run.
 pub fn shell_quote(word: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@%+=,".contains(c);
     if !word.is_empty() && word.chars().all(plain) {

@@ -5,19 +5,20 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, Scope};
 use std::time::Duration;
 
-/// A release build aborts on panic, so no thread ever meets a poisoned lock.
+/// Locks the mutex and ignores poisoning, which cannot occur in a release build: it aborts on
+/// panic.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Gives the lock back once `is_done`, or when `patience` has run out.
+/// Waits until `is_done` or until `timeout` has passed, and returns the lock.
 pub fn wait_until<'a, T>(
     changed: &Condvar,
     state: MutexGuard<'a, T>,
-    patience: Duration,
+    timeout: Duration,
     mut is_done: impl FnMut(&mut T) -> bool,
 ) -> MutexGuard<'a, T> {
-    let waited = changed.wait_timeout_while(state, patience, |state| !is_done(state));
+    let waited = changed.wait_timeout_while(state, timeout, |state| !is_done(state));
     waited.unwrap_or_else(PoisonError::into_inner).0
 }
 

@@ -16,7 +16,7 @@ impl Wildcard {
                 _ => glob.push(c),
             }
         }
-        // Brackets and runs of stars are all that `glob` can reject.
+        // `glob` rejects only brackets and runs of stars, which the lines above have dealt with.
         Self(glob::Pattern::new(&glob).unwrap_or_default())
     }
 

@@ -88,7 +88,7 @@ impl Args {
         attached: Option<&str>,
         rest: &mut impl Iterator<Item = OsString>,
     ) -> Result<()> {
-        // Go programs take `-name` for `--name`, and so do their users.
+        // Accept `-name` for `--name`, as Go programs do and as their users expect.
         let bare = name.trim_start_matches('-');
         let Some(flag) = self.command.all_flags().find(|flag| flag.name[2..] == *bare) else {
             let hint = did_you_mean(name, self.command.all_flags().map(|flag| flag.name));

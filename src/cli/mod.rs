@@ -42,7 +42,11 @@ const FLAG_SPELLINGS: &[&str] =
 pub fn main() -> ExitCode {
     let exit = dispatch(std::env::args_os().skip(1).collect());
     crate::auth::finish_refreshes();
-    exit.as_ref().err().inspect(|error| error.to_string().lines().for_each(warn));
+    if let Err(error) = &exit {
+        for line in error.to_string().lines() {
+            warn(line);
+        }
+    }
     crate::base::stderr::finish();
     ExitCode::from(exit.unwrap_or(2))
 }
@@ -84,7 +88,8 @@ fn find_command(name: &str) -> Result<&'static Command> {
     })
 }
 
-/// The first word that is neither a flag nor a flag's value, unless a flag spells the command.
+/// Removes and returns the command's name: a flag that spells a command, or else the first word
+/// that is neither a flag nor a flag's value.
 fn take_command_name(words: &mut Vec<OsString>) -> Option<String> {
     if split_flag(words.first()?).is_some()
         && let Some(name) = take_switch(words, FLAG_SPELLINGS)
@@ -100,7 +105,8 @@ fn take_command_name(words: &mut Vec<OsString>) -> Option<String> {
     })
 }
 
-/// Takes out the first flag that has one of the names. `--login=NAME` leaves its operand.
+/// Removes the first flag that has one of the names. For `--login=NAME`, `NAME` stays as an
+/// operand.
 fn take_switch(words: &mut Vec<OsString>, names: &[&str]) -> Option<String> {
     let (position, name, attached) = own_words(words).find_map(|at| {
         let (flag, attached) = split_flag(&words[at])?;
@@ -111,7 +117,7 @@ fn take_switch(words: &mut Vec<OsString>, names: &[&str]) -> Option<String> {
     Some(name)
 }
 
-/// The positions before `--`, less those of the values that flags take.
+/// The positions of the words before `--`, except the values of flags.
 fn own_words(words: &[OsString]) -> impl Iterator<Item = usize> {
     let takes_value = |word: &OsString| {
         let Some((name, None)) = split_flag(word) else { return false };

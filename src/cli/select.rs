@@ -57,7 +57,7 @@ pub fn login_settings(args: &Args, name: &str) -> Result<Settings> {
 }
 
 fn selection(args: &Args) -> Result<Selection> {
-    // A shell variable that was not set must not pass for a choice.
+    // Refuse an empty value, which usually comes from an unset shell variable.
     if let Some(flag) =
         SERVER.iter().chain(OVERRIDES).find(|flag| args.text(flag.name).as_deref() == Some(""))
     {

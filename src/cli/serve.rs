@@ -13,7 +13,7 @@ use crate::config::{GatewayTls, Home, gateway_settings};
 use crate::gateway::{Gateway, SessionLimits};
 use crate::http::client::tls;
 use crate::http::server::Server;
-use crate::sys::signals::{self, Notice};
+use crate::sys::signals::{self, Signal};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8787";
 const DEFAULT_IDLE_SECONDS: u64 = 30 * 60;
@@ -51,8 +51,8 @@ pub const COMMANDS: &[Command] = &[Command {
 fn serve(args: &Args) -> Exit {
     let address = listen_address(args)?;
     let idle = args.number("--idle-timeout")?.map_or(DEFAULT_IDLE_SECONDS, NonZero::get);
-    let most = args.number("--max-sessions")?.map(NonZero::get);
-    let limits = SessionLimits { most, idle: Duration::from_secs(idle) };
+    let max_sessions = args.number("--max-sessions")?.map(NonZero::get);
+    let limits = SessionLimits { max_sessions, idle: Duration::from_secs(idle) };
     let home = Home::locate()?;
     let settings = gateway_settings(&home, args.path("--config").as_deref())?;
     let is_local_only = address.ip().to_canonical().is_loopback();
@@ -69,8 +69,8 @@ fn serve(args: &Args) -> Exit {
     server.tls = tls;
 
     let (terminate, terminated) = channel();
-    let notify = move |notice| {
-        if notice == Notice::Terminate {
+    let notify = move |signal| {
+        if signal == Signal::Terminate {
             let _ = terminate.send(());
         }
     };
@@ -87,7 +87,7 @@ fn serve(args: &Args) -> Exit {
     };
     let started = spawn("listener", run)
         .context(|| "cannot start a thread")
-        .and_then(|()| greet(&server, &gateway, &home));
+        .and_then(|()| print_banner(&server, &gateway, &home));
     while started.is_ok() && terminated.recv_timeout(REAP_EVERY).is_err() {
         gateway.reap();
     }
@@ -117,7 +117,7 @@ fn tls_config(files: &GatewayTls) -> Result<Arc<rustls::ServerConfig>> {
         .context(|| "cannot use `mcp.tls`")
 }
 
-fn greet(server: &Server, gateway: &Gateway, home: &Home) -> Result<()> {
+fn print_banner(server: &Server, gateway: &Gateway, home: &Home) -> Result<()> {
     let scheme = if server.tls.is_some() { "https" } else { "http" };
     let base = format!("{scheme}://{}", server.local_address());
     let mut text = format!("Listening on {}\n", server.address());

@@ -26,10 +26,10 @@ const CAPABILITIES: &str = r#""capabilities":{"tools":{}}"#;
 struct Tool {
     name: &'static str,
     description: &'static str,
-    /// All are strings, and all are required.
+    /// The names of the arguments. All are strings, and all are required.
     arguments: &'static [&'static str],
     is_read_only: bool,
-    /// The reply, up to the path.
+    /// The text of the reply, to which the path is appended.
     reply: &'static str,
 }
 

@@ -1,4 +1,5 @@
-//! The agents' key, the operator's key, and what a browser holds in place of the latter.
+//! The agents' key, the operator's key, and the tokens that a browser gets in place of the
+//! operator's key.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -12,23 +13,24 @@ use crate::config::{Home, file_text};
 const MIN_KEY_CHARACTERS: usize = 16;
 const LINK_LIFETIME_MS: u64 = 60 * 60 * 1000;
 const TOKEN_LIFETIME_MS: u64 = 24 * 60 * 60 * 1000;
-/// One more sign-in ends the oldest.
+/// The limit on signed-in browsers. A further sign-in revokes the oldest token.
 const MAX_TOKENS: usize = 64;
 
 pub struct Keys {
     pub gateway: String,
     pub operator: String,
-    link: Mutex<Option<Pass>>,
-    tokens: Mutex<VecDeque<Pass>>,
+    link: Mutex<Option<Token>>,
+    tokens: Mutex<VecDeque<Token>>,
 }
 
-/// Kept in memory only, so it is worth nothing to a server that gets our port later.
-struct Pass {
+/// A token or a sign-in code. It is kept only in memory, so it is useless to a program that later
+/// listens on our port.
+struct Token {
     secret: String,
     expires_ms: u64,
 }
 
-impl Pass {
+impl Token {
     fn new(expires_ms: u64) -> Result<Self> {
         Ok(Self { secret: random_hex::<24>()?, expires_ms })
     }
@@ -39,7 +41,7 @@ impl Pass {
 }
 
 impl Keys {
-    /// Makes the keys that do not exist yet.
+    /// Loads the keys, and creates those that do not exist yet.
     pub fn open(home: &Home) -> Result<Self> {
         let directory = home.keys_dir();
         let gateway = load_or_make(&directory.join("gateway.key"))?;
@@ -64,16 +66,17 @@ impl Keys {
     }
 
     pub fn new_link_code(&self, now_ms: u64) -> Result<String> {
-        Ok(lock(&self.link).insert(Pass::new(now_ms + LINK_LIFETIME_MS)?).secret.clone())
+        Ok(lock(&self.link).insert(Token::new(now_ms + LINK_LIFETIME_MS)?).secret.clone())
     }
 
-    /// A browser's token, for the operator key or, once, for the link's code.
+    /// Exchanges the operator's key, or the single-use code of the sign-in link, for a browser
+    /// token.
     pub fn sign_in(&self, presented: &str, now_ms: u64) -> Result<Option<String>> {
         let by_link = lock(&self.link).take_if(|link| link.admits(presented, now_ms));
         if by_link.is_none() && !same(&self.operator, presented) {
             return Ok(None);
         }
-        let token = Pass::new(now_ms + TOKEN_LIFETIME_MS)?;
+        let token = Token::new(now_ms + TOKEN_LIFETIME_MS)?;
         let secret = token.secret.clone();
         let mut tokens = lock(&self.tokens);
         tokens.truncate(MAX_TOKENS - 1);

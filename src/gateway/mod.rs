@@ -27,7 +27,7 @@ const AGENT_KEY_NEEDED: &str =
     "this needs `Authorization: Bearer` with the line in keys/gateway.key of the guardian's home";
 const OPERATOR_KEY_NEEDED: &str = "this needs `Authorization: Bearer` with the operator's key; the gateway's key does not open it";
 
-/// The error is for the client, as a status and a sentence.
+/// The result of a route. An error is sent to the client, as a status and a sentence.
 type Handled = std::result::Result<(), Rejection>;
 
 pub struct Gateway {
@@ -63,7 +63,8 @@ impl Gateway {
         self.endpoints.iter().map(Endpoint::id)
     }
 
-    /// The path of a link that signs one browser in. Browsers send a fragment to nobody.
+    /// The path of a link that signs one browser in. The code is in the fragment, which browsers
+    /// never send.
     pub fn sign_in_path(&self) -> Result<String> {
         Ok(format!("/mcp#code={}", self.keys.new_link_code(unix_ms())?))
     }
@@ -113,7 +114,8 @@ impl Gateway {
             (_, ["api", "v1", "mcp", route @ ..]) => {
                 return Api { home: &self.home, endpoints: &self.endpoints }.serve(exchange, route);
             }
-            // A browser cannot send a key for a page, which is the sign-in form until it has one.
+            // The page needs no key, since a browser cannot send one when it navigates. It shows
+            // only the sign-in form until it has a token.
             ("GET" | "HEAD", ["mcp"] | ["replay", _]) if key.is_empty() || is_operator() => {
                 page::document(200)
             }

@@ -1,4 +1,4 @@
-//! Which web pages may call us, and under which names we may be called.
+//! Checks the `Origin` and `Host` headers of a request.
 
 use std::net::IpAddr;
 
@@ -12,7 +12,7 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// The error says what is foreign about the request.
+    /// Refuses a request from a foreign origin or to a foreign host name, and says which it was.
     pub fn check(&self, head: &Head) -> Result<(), String> {
         let host = head.field("host").unwrap_or("localhost").to_ascii_lowercase();
         let refusal = |field: &str, value: &str| {
@@ -32,7 +32,8 @@ impl Origins {
         }
     }
 
-    /// A page can point a name of its own at us (DNS rebinding), but not a number.
+    /// Whether a `Host` name is ours. DNS rebinding needs a name, so IP addresses need no
+    /// allow-list.
     fn is_own_name(&self, name: &str) -> bool {
         let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
         name == "localhost"
@@ -41,7 +42,7 @@ impl Origins {
     }
 
     fn allows(&self, origin: &str) -> bool {
-        // Browsers leave a scheme's own port out.
+        // Browsers omit the default port of a scheme.
         let usual_port = if origin.starts_with("https:") { 443 } else { 80 };
         let spellings = [origin, without_port(origin), &format!("{origin}:{usual_port}")];
         self.allowed.iter().any(|allowed| spellings.contains(&allowed.as_str()))

@@ -1,7 +1,7 @@
-//! HTTP in both roles.
+//! An HTTP client, an HTTP server and server-sent events.
 
 pub mod client;
-mod impatient;
+mod deadline_writer;
 pub mod server;
 pub mod sse;
 pub mod workers;

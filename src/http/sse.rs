@@ -8,15 +8,15 @@ use std::time::Duration;
 use crate::base::text::BOM;
 
 pub const EVENT_STREAM: &str = "text/event-stream";
-/// For the value of `event`, `id` and `retry`.
+/// The size limit for the value of `event`, `id` and `retry`.
 pub const MAX_FIELD_BYTES: usize = 4096;
 
-/// A name of this length is none that we know, even after a BOM.
+/// Field names are cut at this length, which is more than any known name and a BOM.
 const MAX_NAME_BYTES: usize = 16;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
-    /// More of the current event's data. It is void if the stream ends before the event does.
+    /// More of the current event's data. Discard it if the stream ends before the event does.
     Data(&'a [u8]),
     /// The end of an event that had a `data` field, with the event's type.
     End(&'a [u8]),
@@ -30,10 +30,10 @@ pub struct Parser {
     stream: Stream,
 }
 
-/// What a new connection does not inherit.
+/// The parser state that is reset for each new connection.
 #[derive(Default)]
 struct Stream {
-    place: Place,
+    position: Position,
     name: Vec<u8>,
     value: Vec<u8>,
     event_type: Vec<u8>,
@@ -44,7 +44,7 @@ struct Stream {
 }
 
 #[derive(Default, PartialEq)]
-enum Place {
+enum Position {
     #[default]
     Name,
     AfterColon,
@@ -74,7 +74,7 @@ impl Parser {
 
     fn end_line(&mut self, take: &mut dyn FnMut(Piece<'_>)) {
         let stream = &mut self.stream;
-        let has_colon = stream.place != Place::Name;
+        let has_colon = stream.position != Position::Name;
         if !has_colon {
             stream.end_name(take);
         }
@@ -91,7 +91,8 @@ impl Parser {
                 }
             }
             b"event" => stream.event_type = value,
-            // Resuming from an earlier id would repeat events.
+            // An id that is too long clears the last one, since resuming from that would repeat
+            // events.
             b"id" if !is_whole => stream.id = Some(Vec::new()),
             b"id" if !value.contains(&0) => stream.id = Some(value),
             b"retry" if is_whole && value.iter().all(u8::is_ascii_digit) => {
@@ -101,21 +102,21 @@ impl Parser {
             _ => {}
         }
         stream.name.clear();
-        stream.place = Place::Name;
+        stream.position = Position::Name;
     }
 }
 
 impl Stream {
     fn continue_line(&mut self, mut text: &[u8], take: &mut dyn FnMut(Piece<'_>)) {
-        if self.place == Place::Name {
+        if self.position == Position::Name {
             let colon = text.iter().position(|&byte| byte == b':');
             append(&mut self.name, &text[..colon.unwrap_or(text.len())], MAX_NAME_BYTES);
             let Some(colon) = colon else { return };
             self.end_name(take);
-            (self.place, text) = (Place::AfterColon, &text[colon + 1..]);
+            (self.position, text) = (Position::AfterColon, &text[colon + 1..]);
         }
-        if self.place == Place::AfterColon && !text.is_empty() {
-            (self.place, text) = (Place::Value, text.strip_prefix(b" ").unwrap_or(text));
+        if self.position == Position::AfterColon && !text.is_empty() {
+            (self.position, text) = (Position::Value, text.strip_prefix(b" ").unwrap_or(text));
         }
         if self.name == b"data" {
             take(Piece::Data(text));

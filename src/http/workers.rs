@@ -1,4 +1,4 @@
-//! Threads that all connections share, started on demand.
+//! A thread pool that all connections share. It starts threads on demand.
 
 use std::collections::VecDeque;
 use std::io;
@@ -10,20 +10,20 @@ use crate::base::{lock, spawn, warn};
 
 type Job = Box<dyn FnOnce() + Send>;
 
-const LASTING_THREADS: usize = 4;
-/// Any further idle thread ends after this time.
-const IDLE_PATIENCE: Duration = Duration::from_secs(2);
+const CORE_THREADS: usize = 4;
+/// An idle thread beyond the core threads ends after this time.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Pool {
     jobs: VecDeque<Job>,
-    /// The last to fall idle is woken first, since its memory is still in the cache.
+    /// The idle threads. The most recent is woken first, since its memory is still in the cache.
     idle: Vec<Thread>,
     threads: usize,
 }
 
 static POOL: Mutex<Pool> = Mutex::new(Pool { jobs: VecDeque::new(), idle: Vec::new(), threads: 0 });
 
-/// No job waits for another, unless the system refuses us a thread.
+/// Runs the job on an idle thread or a new one. It is queued only if no thread can be started.
 pub fn run(job: Job) {
     let mut pool = lock(&POOL);
     pool.jobs.push_back(job);
@@ -38,19 +38,21 @@ pub fn run(job: Job) {
     }
 }
 
-/// For `threads` whose number a peer decides. Under `ulimit -v` their stacks must leave a quarter
-/// of the address space, since an allocation that fails ends the process.
+/// Fails if there is no room for one more than `threads`. Call it where a peer decides their
+/// number. Under `ulimit -v`, stacks must leave a quarter of the address space free, since a failed
+/// allocation ends the process.
 pub fn check_headroom(threads: usize) -> io::Result<()> {
-    static CAP: LazyLock<Option<u64>> = LazyLock::new(|| own_figure("limits", "Max address space"));
-    let is_near = |cap: u64| own_figure("status", "VmSize:").is_some_and(|kb| kb > cap / 4096 * 3);
-    if threads >= LASTING_THREADS && CAP.is_some_and(is_near) {
+    static CAP: LazyLock<Option<u64>> =
+        LazyLock::new(|| proc_number("limits", "Max address space"));
+    let is_near = |cap: u64| proc_number("status", "VmSize:").is_some_and(|kb| kb > cap / 4096 * 3);
+    if threads >= CORE_THREADS && CAP.is_some_and(is_near) {
         return Err(io::Error::other("`ulimit -v` leaves room for no more"));
     }
     Ok(())
 }
 
-/// What Linux says of this process. `None` elsewhere, and for "unlimited".
-fn own_figure(file: &str, label: &str) -> Option<u64> {
+/// Reads a number from a file in `/proc/self`. `None` outside Linux, and for "unlimited".
+fn proc_number(file: &str, label: &str) -> Option<u64> {
     let text = std::fs::read_to_string(format!("/proc/self/{file}")).ok()?;
     text.split_once(label)?.1.split_whitespace().next()?.parse().ok()
 }
@@ -64,17 +66,17 @@ fn work() {
 fn next_job() -> Option<Job> {
     let (this, mut pool) = (thread::current(), lock(&POOL));
     while pool.jobs.is_empty() {
-        let is_lasting = pool.idle.len() < LASTING_THREADS;
+        let is_core = pool.idle.len() < CORE_THREADS;
         pool.idle.push(this.clone());
         drop(pool);
-        if is_lasting {
+        if is_core {
             thread::park()
         } else {
-            thread::park_timeout(IDLE_PATIENCE)
+            thread::park_timeout(IDLE_TIMEOUT)
         }
         pool = lock(&POOL);
         pool.idle.retain(|idle| idle.id() != this.id());
-        if !is_lasting {
+        if !is_core {
             break;
         }
     }

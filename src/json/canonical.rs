@@ -1,4 +1,4 @@
-//! One spelling for each value, to hash or compare.
+//! Canonical JSON: one spelling for each value, for hashing and comparison.
 
 use super::{Json, Kind};
 
@@ -33,7 +33,7 @@ pub fn write_canonical(value: Json<'_>, out: &mut impl FnMut(&str)) {
         Kind::String if has_optional_escape(value.raw()) => {
             match serde_json::from_str::<String>(value.raw()) {
                 Ok(text) => out(&super::quote(&text)),
-                // A lone surrogate has no other spelling that keeps it apart from U+FFFD.
+                // Keep a lone surrogate as it is spelt: decoding would make it equal to U+FFFD.
                 Err(_) => out(value.raw()),
             }
         }

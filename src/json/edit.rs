@@ -73,7 +73,8 @@ impl<'a> Edits<'a> {
         while let Some((span, kept)) = children.next() {
             any_kept |= kept;
             if !kept {
-                // A child goes with the comma before it, or with the one after if it leads.
+                // Remove the comma before the child too, or the one after it if no child is kept
+                // before it.
                 let next_start = children.peek().map_or(span.end, |(next, _)| next.start);
                 let gap = if any_kept { previous_end..span.end } else { span.start..next_start };
                 self.changes.push((gap, String::new()));
@@ -101,13 +102,13 @@ impl<'a> Edits<'a> {
     }
 }
 
-/// Edits that have outlived their document, and that need no copy of its text.
+/// A finished list of edits, which does not borrow the document or copy its text.
 pub struct Splices(Vec<(Range<usize>, String)>);
 
 impl Splices {
     pub const NONE: Self = Self(Vec::new());
 
-    /// Gives out the changed text in pieces. `text` is that of the whole document.
+    /// Passes the changed text to `out` in pieces. `text` is that of the whole document.
     pub fn write(&self, text: &str, out: impl FnMut(&str)) {
         self.write_part(text, 0, out);
     }

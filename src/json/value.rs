@@ -159,7 +159,8 @@ impl fmt::Debug for Json<'_> {
     }
 }
 
-/// Asked for bytes, `serde_json` encodes a lone surrogate as if it were a character.
+/// Decodes a string and replaces lone surrogates. It asks `serde_json` for bytes, since a lone
+/// surrogate is then encoded like a character and is not an error.
 struct Unescape;
 
 impl Visitor<'_> for Unescape {

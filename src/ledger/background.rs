@@ -254,7 +254,7 @@ impl Shared {
 
     fn tidy(&self, may_go_on: &dyn Fn() -> bool) {
         let mut is_tidy = lock(&self.is_tidy);
-        files::remove_old_drafts(&self.notary.dir);
+        files::remove_old_temp_files(&self.notary.dir);
         let finished = recovery::seal_crashed(&self.notary).and_then(|()| match &self.retention {
             Some(retention) => retention.apply(&self.notary, may_go_on),
             None => Ok(true),

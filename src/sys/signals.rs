@@ -3,16 +3,16 @@
 use std::io;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Notice {
+pub enum Signal {
     /// SIGINT, SIGTERM or SIGHUP.
     Terminate,
-    /// The writer of our stdin has gone, though what it wrote may be unread.
+    /// The other end of stdin is closed. There may still be unread input.
     StdinClosed,
 }
 
 /// Calls `notify` from a thread of its own. Use it once in a process.
 #[cfg(unix)]
-pub fn watch(notify: impl Fn(Notice) + Send + 'static) -> io::Result<()> {
+pub fn watch(notify: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
     use std::ffi::{c_int, c_short, c_ulong};
     use std::os::fd::{AsRawFd, IntoRawFd};
     use std::sync::atomic::{AtomicI32, Ordering};
@@ -49,8 +49,8 @@ pub fn watch(notify: impl Fn(Notice) + Send + 'static) -> io::Result<()> {
         }
     }
 
-    /// Unlike an ignored signal, a handled one is not passed on to the server.
-    extern "C" fn carry_on(_: c_int) {}
+    /// A handler that does nothing. The server would inherit an ignored signal, but not a handler.
+    extern "C" fn do_nothing(_: c_int) {}
 
     let (alarm, trigger) = io::pipe()?;
     ALARM.store(trigger.into_raw_fd(), Ordering::Relaxed);
@@ -60,7 +60,7 @@ pub fn watch(notify: impl Fn(Notice) + Send + 'static) -> io::Result<()> {
         for number in [SIGHUP, SIGINT, SIGTERM] {
             signal(number, raise_alarm);
         }
-        signal(SIGXFSZ, carry_on);
+        signal(SIGXFSZ, do_nothing);
     }
     crate::base::spawn("signals", move || {
         let watched = |fd, events| PollFd { fd, events, revents: 0 };
@@ -69,27 +69,29 @@ pub fn watch(notify: impl Fn(Notice) + Send + 'static) -> io::Result<()> {
             // SAFETY: the pointer and the count describe `fds`, which outlives the call.
             if unsafe { poll(fds.as_mut_ptr(), 2, -1) } > 0 && fds[1].revents != 0 {
                 fds[1] = watched(-1, 0);
-                notify(Notice::StdinClosed);
+                notify(Signal::StdinClosed);
             }
         }
-        notify(Notice::Terminate);
+        notify(Signal::Terminate);
     })
 }
 
 /// Calls `notify` on Ctrl-C and when the console closes. Use it once in a process.
 #[cfg(windows)]
-pub fn watch(notify: impl Fn(Notice) + Send + 'static) -> io::Result<()> {
+pub fn watch(notify: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
     use std::sync::{Mutex, OnceLock};
 
     unsafe extern "system" {
         fn SetConsoleCtrlHandler(handler: extern "system" fn(u32) -> i32, add: i32) -> i32;
     }
 
-    type Notify = Box<dyn Fn(Notice) + Send>;
+    type Notify = Box<dyn Fn(Signal) + Send>;
     static NOTIFY: OnceLock<Mutex<Notify>> = OnceLock::new();
 
     extern "system" fn on_control(_: u32) -> i32 {
-        NOTIFY.get().inspect(|notify| crate::base::lock(notify)(Notice::Terminate)).is_some().into()
+        let Some(notify) = NOTIFY.get() else { return 0 };
+        crate::base::lock(notify)(Signal::Terminate);
+        1
     }
 
     NOTIFY.get_or_init(|| Mutex::new(Box::new(notify)));

@@ -23,10 +23,10 @@ pub fn is_quiet(socket: &TcpStream) -> bool {
         && socket.set_nonblocking(false).is_ok()
 }
 
-/// Lets as many connections wait to be accepted as the system allows. Past the usual 128, each
-/// client of a burst would be held up for a second.
+/// Raises the accept backlog to the system's maximum. With the usual 128, each further client in a
+/// burst would be delayed by a second.
 #[cfg(unix)]
-pub fn deepen_backlog(listener: &TcpListener) {
+pub fn raise_backlog(listener: &TcpListener) {
     unsafe extern "C" {
         fn listen(fd: c_int, backlog: c_int) -> c_int;
     }
@@ -35,4 +35,4 @@ pub fn deepen_backlog(listener: &TcpListener) {
 }
 
 #[cfg(not(unix))]
-pub fn deepen_backlog(_: &TcpListener) {}
+pub fn raise_backlog(_: &TcpListener) {}

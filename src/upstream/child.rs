@@ -11,30 +11,31 @@ use super::{Ending, Listener, Upstream};
 use crate::base::{Context, Error, Result, lock, spawn, wait_until};
 use crate::config;
 use crate::protocol::LineReader;
-use crate::sys::process::{Family, exit_code, program};
+use crate::sys::process::{ProcessGroup, exit_code, program};
 
-/// What the official clients give a server between closing its input and SIGTERM.
+/// How long a server gets between the end of its input and SIGTERM, as in the official clients.
 const AFTER_EOF: Duration = Duration::from_secs(2);
-/// Less than the 2 s that those clients give us between SIGTERM and SIGKILL.
+/// How long it gets between SIGTERM and SIGKILL. This is less than the 2 s that clients give us.
 const AFTER_TERM: Duration = Duration::from_secs(1);
 /// How far apart the end of the output and the end of the process may be.
 const LINGER: Duration = Duration::from_millis(300);
 
 struct Child {
     stdin: Mutex<Option<ChildStdin>>,
-    family: Family,
-    life: Mutex<Life>,
-    life_changed: Condvar,
-    /// The reader is passing messages on, so more of them may be unread.
+    group: ProcessGroup,
+    lifecycle: Mutex<Lifecycle>,
+    lifecycle_changed: Condvar,
+    /// True while the reader is forwarding messages, when more output may still be unread.
     is_relaying: AtomicBool,
 }
 
 #[derive(Default)]
-struct Life {
+struct Lifecycle {
     exit: Option<ExitStatus>,
     output_ended: bool,
-    /// Once the group is gone, its number may go to a stranger.
-    family_ended: bool,
+    /// True once the process group has ended. Its id may then be reused, so it gets no more
+    /// signals.
+    group_ended: bool,
 }
 
 pub fn command(server: &config::Stdio) -> Command {
@@ -73,19 +74,19 @@ fn launch(
     limit: usize,
     listener: &Arc<dyn Listener>,
 ) -> io::Result<(process::Child, Arc<Child>)> {
-    let (mut process, family) = Family::spawn(command)?;
+    let (mut process, group) = ProcessGroup::spawn(command)?;
     let stdout = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
     let child = Arc::new(Child {
         stdin: Mutex::new(process.stdin.take()),
-        family,
-        life: Mutex::default(),
-        life_changed: Condvar::new(),
+        group,
+        lifecycle: Mutex::default(),
+        lifecycle_changed: Condvar::new(),
         is_relaying: AtomicBool::new(false),
     });
     let (reader, listener) = (child.clone(), listener.clone());
     spawn("server output", move || reader.relay_output(stdout, limit, &*listener)).inspect_err(
         |_| {
-            child.family.kill();
+            child.group.kill();
             let _ = process.wait();
         },
     )?;
@@ -118,18 +119,18 @@ impl Child {
                 self.is_relaying.store(false, Ordering::Relaxed);
             }
         }
-        self.update(|life| life.output_ended = true);
-        if !self.wait_until(LINGER, |life| life.exit.is_some()) {
+        self.update(|lifecycle| lifecycle.output_ended = true);
+        if !self.wait_until(LINGER, |lifecycle| lifecycle.exit.is_some()) {
             listener.ended(Ending { reason: "the server closed its output".into(), status: 1 });
         }
     }
 
     fn await_exit(&self, mut process: process::Child, listener: &dyn Listener) {
         let status = process.wait().unwrap_or_default();
-        self.update(|life| life.exit = Some(status));
+        self.update(|lifecycle| lifecycle.exit = Some(status));
         // A grandchild may keep the output open for ever, but what the server wrote must be read.
         let started = Instant::now();
-        while !self.wait_until(LINGER, |life| life.output_ended)
+        while !self.wait_until(LINGER, |lifecycle| lifecycle.output_ended)
             && self.is_relaying.load(Ordering::Relaxed)
             && started.elapsed() < AFTER_EOF * 5
         {}
@@ -140,31 +141,34 @@ impl Child {
         self.end(Duration::ZERO);
     }
 
-    fn end(&self, patience: Duration) {
-        // A send that is blocked holds the input. Then only a signal helps.
+    fn end(&self, timeout: Duration) {
+        // A blocked send holds the lock on stdin. Then stdin cannot be closed, and only a signal
+        // ends the server.
         if self.stdin.try_lock().map(|mut stdin| stdin.take()).is_ok() {
-            self.wait_until(patience, |life| life.exit.is_some());
+            self.wait_until(timeout, |lifecycle| lifecycle.exit.is_some());
         }
-        if lock(&self.life).family_ended {
+        if lock(&self.lifecycle).group_ended {
             return;
         }
-        self.family.ask_to_end();
+        self.group.terminate();
         let asked = Instant::now();
-        while self.family.is_alive() && asked.elapsed() < AFTER_TERM {
+        while self.group.is_alive() && asked.elapsed() < AFTER_TERM {
             std::thread::sleep(Duration::from_millis(2));
         }
-        if !std::mem::replace(&mut lock(&self.life).family_ended, true) {
-            self.family.kill();
+        if !std::mem::replace(&mut lock(&self.lifecycle).group_ended, true) {
+            self.group.kill();
         }
     }
 
-    fn update(&self, change: impl FnOnce(&mut Life)) {
-        change(&mut lock(&self.life));
-        self.life_changed.notify_all();
+    fn update(&self, change: impl FnOnce(&mut Lifecycle)) {
+        change(&mut lock(&self.lifecycle));
+        self.lifecycle_changed.notify_all();
     }
 
-    fn wait_until(&self, patience: Duration, is_done: fn(&Life) -> bool) -> bool {
-        is_done(&wait_until(&self.life_changed, lock(&self.life), patience, |life| is_done(life)))
+    fn wait_until(&self, timeout: Duration, is_done: fn(&Lifecycle) -> bool) -> bool {
+        is_done(&wait_until(&self.lifecycle_changed, lock(&self.lifecycle), timeout, |lifecycle| {
+            is_done(lifecycle)
+        }))
     }
 }
 
@@ -178,7 +182,7 @@ impl Upstream for Arc<Child> {
     }
 
     fn exit_status(&self) -> Option<u8> {
-        lock(&self.life).exit.map(exit_code)
+        lock(&self.lifecycle).exit.map(exit_code)
     }
 
     fn abort(&self) {

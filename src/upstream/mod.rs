@@ -41,7 +41,8 @@ pub fn connect(
     }
 }
 
-/// Landlock cannot except one file from a folder in which new files may be made.
+/// Warns if the sandboxed server could rewrite our settings. Landlock cannot protect one file
+/// inside a writable folder.
 fn warn_of_writable_settings(settings: &Settings, writable: &[PathBuf]) {
     let real = |path: &PathBuf| path.canonicalize().ok();
     let is_exposed = |file: &PathBuf| {
@@ -69,30 +70,31 @@ pub trait Upstream: Send + Sync {
         self.close();
     }
 
-    /// Of a process that has ended. It may have closed its output well before.
+    /// The exit status, if the server is a process that has ended. It may have closed its output
+    /// long before.
     fn exit_status(&self) -> Option<u8> {
         None
     }
 }
 
-/// Takes what a server sends. Any thread may call it.
+/// Receives what a server sends. Any thread may call it.
 pub trait Listener: Send + Sync {
     fn receive(&self, frame: Frame<'_>);
 
-    /// The transport could not deliver this request, or lost its answer. Unlike an error from
-    /// the server, that is not held against a retry.
+    /// Reports that the transport could not deliver this request, or lost its answer. Unlike an
+    /// error from the server, this does not count as a failure of the call when it is retried.
     fn fail(&self, id: &RequestId, reason: &str);
 
     /// Passes on what `receive` and `fail` have queued. Call it before waiting for more input.
     fn flush(&self);
 
-    /// The server is gone for good.
+    /// Reports that the server has ended and will not come back.
     fn ended(&self, ending: Ending);
 }
 
 #[derive(Debug, Clone)]
 pub struct Ending {
     pub reason: String,
-    /// The exit status that the guardian takes over.
+    /// The status with which the guardian then exits.
     pub status: u8,
 }

@@ -1,4 +1,4 @@
-//! Changes to a text, made or shown.
+//! Applies changes to a text, or shows them as a diff.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use crate::secrets::Scanner;
 /// A range and its new text. A list of them is in rising order.
 pub type Change = (Range<usize>, String);
 
-/// The part of the text that holds the changes, with them made.
+/// Returns `part` of the text with the changes applied. All changes must lie inside it.
 pub fn apply(text: &str, part: Range<usize>, changes: &[Change]) -> String {
     let (mut changed, mut copied) = (String::new(), part.start);
     for (range, new) in changes {

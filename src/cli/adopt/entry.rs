@@ -20,7 +20,7 @@ pub(super) struct Wrapping {
 
 pub(super) struct Entry<'a> {
     pub key: &'a str,
-    /// As it was read; `editor` has it as it is now.
+    /// The entry as it was read. `editor` holds its current text.
     pub value: Json<'a>,
     pub editor: Editor,
     pub home: &'a Home,
@@ -42,12 +42,12 @@ impl<'a> Entry<'a> {
         Self { key, value, editor: Editor::new(text), home, staged, words }
     }
 
-    /// Returns what to tell the user.
+    /// Puts the guardian in front of the server, and returns a message for the user.
     pub fn wrap(&mut self, wrapping: &Wrapping) -> Result<String> {
         let given_id = self.flag("--server-id").filter(|_| self.is_guarded());
         let id = given_id.map_or_else(|| server_id(self.key), |(_, id)| id.into());
         if let Some(policy) = &wrapping.policy {
-            // The root is not known yet, and any will do to check the rules.
+            // The real root is not known yet, but any folder is enough to validate the rules.
             let rules = policy.compile(&id, Some(Path::new(".")), false);
             rules.context(|| "it would not start under this policy")?;
         }
@@ -76,7 +76,8 @@ impl<'a> Entry<'a> {
         self.editor.set(&[], "command", &quote(&wrapping.guardian));
         self.ensure("args", "[]");
         self.editor.prepend(&["args"], &raws);
-        // Clients start servers with few variables, and receipts must land where `view` looks.
+        // Pass our home on: clients start servers with few variables, and receipts must go where
+        // `view` looks.
         let has_own_home = variable(HOME_VARIABLE).is_some();
         let sets = |name| self.value.find(&["env", name]).is_some();
         if (has_own_home || sets("HOME") || sets("USERPROFILE")) && !sets(HOME_VARIABLE) {
@@ -136,14 +137,18 @@ impl<'a> Entry<'a> {
         match self.value.get("args").and_then(|args| args.items().nth(own + 1)) {
             Some(command) => {
                 self.editor.set(&[], "command", command.raw());
-                (0..own + 2).for_each(|_| self.editor.remove(&["args"], "0"));
+                for _ in 0..own + 2 {
+                    self.editor.remove(&["args"], "0");
+                }
                 if self.words.len() == own + 2 {
                     self.editor.remove(&[], "args");
                 }
             }
             None => variables.extend(self.unwrap_remote(&profile?)?),
         }
-        variables.iter().for_each(|name| self.editor.remove(&["env"], name));
+        for name in &variables {
+            self.editor.remove(&["env"], name);
+        }
         let mut names = self.value.get("env").into_iter().flat_map(Json::members).peekable();
         if names.peek().is_some() && names.all(|(name, _)| variables.contains(&name.into_owned())) {
             self.editor.remove(&[], "env");
@@ -214,7 +219,8 @@ fn command_words(command: Json<'_>) -> Result<Vec<String>> {
     Ok(["--"].into_iter().chain(text.split_whitespace()).map(quote).collect())
 }
 
-/// The key, unless it cannot be an id or would not reach us unchanged on a command line.
+/// The server's id: its key, or a safe form of it if the key is not a valid id or would be altered
+/// on a command line.
 fn server_id(key: &str) -> String {
     if check_server_id(key).is_ok() && !key.starts_with('-') && !key.contains("${") {
         return key.into();

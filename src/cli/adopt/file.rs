@@ -10,15 +10,16 @@ use crate::config::{Format, Source, is_credential};
 use crate::json::{Document, Json, Kind, ParseError};
 use crate::syntax::jsonc;
 
-/// Claude Code keeps much else in the file that holds its servers.
+/// The size limit is high because Claude Code keeps much else in the same file.
 const MAX_FILE_BYTES: u64 = 128 << 20;
 
-/// The last two are VS Code's `settings.json` and `.code-workspace`.
+/// The key paths at which clients list servers. The last two are for VS Code's `settings.json` and
+/// `.code-workspace`.
 const SERVER_LISTS: &[&[&str]] =
     &[&["mcpServers"], &["servers"], &["mcp", "servers"], &["settings", "mcp", "servers"]];
 
 pub struct ClientFile {
-    /// With symlinks resolved, so that they stay links.
+    /// The path with symbolic links resolved, so that saving does not replace a link with a file.
     path: PathBuf,
     stamp: Stamp,
     mark: &'static str,
@@ -37,7 +38,8 @@ impl ClientFile {
         let mark = if text.starts_with(BOM) { BOM } else { "" };
         text.drain(..mark.len());
         let document = jsonc::parse(&text).map_err(|cause| {
-            // Only the reader of our own files can tell where a key is repeated.
+            // Parse it again with the config reader, whose error gives the position of a repeated
+            // key.
             let placed = matches!(cause, ParseError::RepeatedKey(_))
                 .then(|| Source::parse(&jsonc::blank(&text), &name, Format::Json).err());
             placed.flatten().unwrap_or_else(|| Error::new(format!("{name}: {cause}")))
@@ -61,7 +63,7 @@ impl ClientFile {
         servers
     }
 
-    /// Those among the entries' variables and headers.
+    /// The credentials in the entries' variables and headers.
     pub fn credentials(&self) -> Vec<String> {
         let servers = self.servers();
         let blocks = servers.iter().flat_map(|(_, entry)| [entry.get("env"), entry.get("headers")]);
@@ -71,7 +73,7 @@ impl ClientFile {
         values.map(String::from).collect()
     }
 
-    /// Replaces the file at once, with its mode and owner.
+    /// Replaces the file atomically, and keeps its mode and owner.
     pub fn save(&self, text: &str) -> Result<()> {
         let draft = files::with_suffix(&self.path, &format!(".{}.new", std::process::id()));
         let saved = (|| {

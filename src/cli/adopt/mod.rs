@@ -54,7 +54,7 @@ fn wrap(args: &Args) -> Exit {
     let mut wrapping = Wrapping { guardian: text_of(&guardian)?, flags: Vec::new(), policy: None };
     for flag in RULES {
         if let Some(value) = args.text(flag.name) {
-            let value = settle(flag.name, value, &mut wrapping.policy)?;
+            let value = absolute_value(flag.name, value, &mut wrapping.policy)?;
             wrapping.flags.push((flag.name, value));
         }
     }
@@ -72,7 +72,7 @@ fn unwrap(args: &Args) -> Exit {
 }
 
 /// The value of `--policy` or `--root` in a form that holds in any working directory.
-fn settle(flag: &str, value: String, policy: &mut Option<PolicyText>) -> Result<String> {
+fn absolute_value(flag: &str, value: String, policy: &mut Option<PolicyText>) -> Result<String> {
     // The client fills in a variable such as `${workspaceFolder}`.
     if value.contains("${") {
         return Ok(value);
@@ -100,7 +100,7 @@ fn text_of(path: &Path) -> Result<String> {
 /// Files for the home, which are written before the client's file comes to depend on them.
 #[derive(Default)]
 struct Staged {
-    /// Each one's text by its file's name.
+    /// The text of each profile, by file name.
     profiles: BTreeMap<String, String>,
     notes: Vec<(PathBuf, Vec<Splice>)>,
 }

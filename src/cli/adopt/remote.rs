@@ -1,4 +1,5 @@
-//! A remote entry becomes a stdio entry and a profile, since others can read a command line.
+//! Turns a remote entry into a stdio entry and a profile. The settings do not go on the command
+//! line, which other users can read.
 //!
 //! Credentials, and values with the client's variables in them, stay in the client's file, in
 //! the entry's `env`. The rest goes into the profile, where `login` finds it too.
@@ -12,7 +13,7 @@ use crate::json::{Document, Json, quote};
 use crate::syntax::jsonc::{self, Editor};
 
 const VARIABLE_PREFIX: &str = "MCP_GUARDIAN_";
-/// Ways of signing in that are tied to the client: Claude Code's two, and Cursor's.
+/// Sign-in settings that only the client can use: two of Claude Code, and one of Cursor.
 const CLIENT_LOGINS: &[&str] = &["oauth", "headersHelper", "auth"];
 
 impl<'a> Entry<'a> {
@@ -41,7 +42,7 @@ impl<'a> Entry<'a> {
         let mut carry = |name: String, value: Json<'a>| {
             let mut name = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let text = value.as_str().unwrap_or_default();
-            // `login` needs the URL, so only a variable keeps it out of the profile.
+            // The URL goes into the profile, where `login` needs it, unless it holds a variable.
             if !text.contains("${") && (name == "URL" || !is_credential(&name, &text)) {
                 return value.raw().to_owned();
             }
@@ -77,14 +78,19 @@ impl<'a> Entry<'a> {
         self.editor.replace(&[], "type", "\"stdio\"");
         self.editor.set(&[], "command", "null");
         self.editor.set(&[], "args", "[]");
-        variables.iter().for_each(|(name, raw)| self.set_variable(name, raw));
-        ["url", "headers"].iter().for_each(|key| self.editor.remove(&[], key));
+        for (name, raw) in &variables {
+            self.set_variable(name, raw);
+        }
+        for key in ["url", "headers"] {
+            self.editor.remove(&[], key);
+        }
         self.staged.profiles.insert(name + ".json", text.clone());
         Ok(text)
     }
 
-    /// The profile's name and text. It never overwrites another. A namesake at another URL gets a
-    /// state directory of its own, so that neither is sent the other's token.
+    /// Chooses the profile's name and text, without overwriting another profile. A server with the
+    /// same name but another URL gets its own state directory, so that neither is sent the other's
+    /// token.
     fn place_profile(&self, id: &str, text: String, url: &str) -> Result<(String, String)> {
         let existing = |name: &str, end: &str| {
             let file = format!("{name}.{end}");
@@ -136,7 +142,9 @@ impl<'a> Entry<'a> {
         if !headers.splices.is_empty() {
             self.editor.set(&[], "headers", &headers.text);
         }
-        ["command", "args"].iter().for_each(|key| self.editor.remove(&[], key));
+        for key in ["command", "args"] {
+            self.editor.remove(&[], key);
+        }
         Ok(variables)
     }
 }

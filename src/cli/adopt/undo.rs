@@ -1,4 +1,4 @@
-//! Notes in the home that turn a wrapped entry back into its very bytes.
+//! Notes in the guardian's home with which `unwrap` restores an entry byte for byte.
 //!
 //! A note is named by a hash of the entry and its profile, so it no longer applies once either
 //! has been edited. It holds only what `wrap` took out.
@@ -20,7 +20,7 @@ pub fn read(path: &Path) -> Option<Vec<Splice>> {
     serde_json::from_str(&file_text(path).ok()?).ok()
 }
 
-/// It is not synced: where a power cut has taken a note, `unwrap` works from the entry itself.
+/// Writes a note without syncing it. If a power cut loses it, `unwrap` works from the entry itself.
 pub fn write(path: &Path, splices: &[Splice]) -> Result<()> {
     files::create_private_dir(files::directory_of(path)).cannot("write", path)?;
     let file = files::private_options().write(true).create(true).truncate(true).open(path);

@@ -26,7 +26,7 @@ pub fn open(url: &str) -> bool {
     status.is_some_and(|status| status.success())
 }
 
-/// The URL takes the place of `%s`, or else comes last.
+/// Builds the command. The URL replaces `%s`, or else is the last argument.
 fn command(opener: &Path, url: &str) -> Option<Command> {
     let line = opener.to_string_lossy();
     let words = if opener.is_file() { vec![&*line] } else { line.split_whitespace().collect() };

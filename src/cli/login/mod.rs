@@ -88,7 +88,9 @@ fn logout(args: &Args) -> Exit {
         None => "No login was stored.",
         Some(Ok(true)) => "Logged out. The provider has revoked the token.",
         Some(revoked) => {
-            revoked.err().into_iter().for_each(warn);
+            if let Err(error) = revoked {
+                warn(error);
+            }
             "Logged out. The token is deleted here; to revoke it too, use the provider's settings."
         }
     };

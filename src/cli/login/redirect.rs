@@ -14,12 +14,13 @@ use crate::config::CallbackScheme;
 use crate::http::server::{Exchange, Response, Server};
 
 const PATH: &str = "/callback";
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_PASTED_BYTES: u64 = 64 << 10;
 
 pub struct Callback {
     pub uri: String,
-    /// No certificate for localhost can be had, so an https redirect is always pasted.
+    /// `None` for an https redirect, which the user pastes, since we have no certificate for
+    /// localhost.
     listener: Option<Server>,
 }
 
@@ -70,7 +71,9 @@ impl Callback {
                 spawn_in(threads, || listener.run(&answer)).context(|| "cannot start a thread")?;
             }
             let code = self.first_code(&login.expected, &events, &sender);
-            self.listener.iter().for_each(Server::stop);
+            if let Some(listener) = &self.listener {
+                listener.stop();
+            }
             code
         })
     }
@@ -81,7 +84,7 @@ impl Callback {
         events: &Receiver<Event>,
         sender: &Sender<Event>,
     ) -> Result<String> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while let Ok(event) =
             events.recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {
@@ -107,7 +110,7 @@ impl Callback {
         Err(Error::new(format!(
             "no redirect came within {} minutes; check that the provider's app allows {}, or try \
              --no-browser",
-            PATIENCE.as_secs() / 60,
+            TIMEOUT.as_secs() / 60,
             self.uri
         )))
     }
@@ -133,7 +136,7 @@ impl Callback {
     }
 }
 
-/// The page repeats nothing of the request.
+/// Handles the redirect. The page that it sends includes nothing from the request.
 fn answer(exchange: &mut Exchange<'_>, expected: &ExpectedRedirect, sender: &Sender<Event>) {
     let head = exchange.head();
     let is_callback = head.method == "GET" && head.path == PATH;

@@ -39,7 +39,7 @@ pub fn resume(args: &Args) -> Exit {
     })
 }
 
-/// A fault with one server does not spare the others.
+/// Applies an action to every server, and goes on after an error with one of them.
 fn for_each_server(
     args: &Args,
     if_none: &str,

@@ -58,7 +58,8 @@ pub const COMMANDS: &[Command] = &[
     },
 ];
 
-/// A mistyped id must not look like a server that has been stopped.
+/// The chosen servers' states. An unknown id is an error, so that a typo does not look like a
+/// successful halt.
 fn known_states(args: &Args) -> Result<Vec<ServerState>> {
     let states = select::states(args)?;
     let may_be_mistyped = !select::is_for_all(args) && !args.has("--profile");

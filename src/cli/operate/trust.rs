@@ -21,8 +21,8 @@ struct Row<'a> {
     diff: Option<String>,
 }
 
-/// A server that the command line says how to reach is asked. For any other, the changes that
-/// its sessions have seen are on file.
+/// Pins a server's current definitions. If the command line says how to reach the server, it is
+/// queried. Otherwise the changes that its sessions have recorded are used.
 pub fn run(args: &Args) -> Exit {
     args.operands::<0>()?;
     let mut changes = 0;
@@ -69,7 +69,7 @@ fn changes_on_file(state: &ServerState) -> Result<Vec<Candidate>> {
         .collect())
 }
 
-/// Pins exactly the versions that it shows, and counts them.
+/// Prints the candidates, pins exactly those versions, and returns their number.
 fn trust(args: &Args, state: &ServerState, candidates: Vec<Candidate>) -> Result<usize> {
     let mut file = Pins::open(&state.dir)?;
     let mut count = 0;

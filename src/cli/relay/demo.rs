@@ -13,7 +13,7 @@ use crate::protocol::LATEST_LEGACY_REVISION;
 
 const NOTE: &str = r#"{"path":"notes.txt","content":"hello"}"#;
 
-struct Stage {
+struct Demo {
     program: PathBuf,
     scratch: PathBuf,
 }
@@ -31,16 +31,16 @@ pub fn run(_: &Args) -> Exit {
     let scratch = std::path::absolute(if temp.is_dir() { temp.join(name) } else { name.into() });
     let program = std::env::current_exe()
         .or_else(|_| std::path::absolute(std::env::args_os().next().unwrap_or_default()));
-    let stage = Stage {
+    let demo = Demo {
         program: program.context(|| "cannot find this program")?,
         scratch: scratch.context(|| "cannot find a scratch folder")?,
     };
-    let played = stage.play();
-    let _ = std::fs::remove_dir_all(&stage.scratch);
+    let played = demo.play();
+    let _ = std::fs::remove_dir_all(&demo.scratch);
     played
 }
 
-impl Stage {
+impl Demo {
     fn play(&self) -> Exit {
         let project = self.scratch.join("project");
         files::create_private_dir(&project).cannot("make", &project)?;

@@ -40,7 +40,7 @@ struct ToolReport<'a> {
     rule_id: Option<&'a str>,
     masked: bool,
     hidden: bool,
-    /// Since it was pinned.
+    /// Whether the tool has changed since it was pinned.
     changed: bool,
     invisible_characters: bool,
     input_schema: Option<Box<serde_json::value::RawValue>>,

@@ -12,7 +12,7 @@ use crate::cli::args::{Args, Exit, YES};
 use crate::cli::select;
 use crate::protocol::LineReader;
 use crate::session::{Client, Guard, Link, Parcel};
-use crate::sys::signals::{self, Notice};
+use crate::sys::signals::{self, Signal};
 use crate::upstream::Ending;
 
 /// How long open calls may take once the client has closed its side.
@@ -38,9 +38,9 @@ pub fn run(args: &Args) -> Exit {
 
 fn relay(guard: &Arc<Guard>) -> Exit {
     let (report, events) = channel();
-    let (on_notice, closed) = (report.clone(), report.clone());
-    signals::watch(move |notice| {
-        let _ = on_notice.send(if notice == Notice::Terminate {
+    let (on_signal, closed) = (report.clone(), report.clone());
+    signals::watch(move |signal| {
+        let _ = on_signal.send(if signal == Signal::Terminate {
             Event::Terminated
         } else {
             Event::ClientClosed
@@ -78,9 +78,9 @@ fn read_client(link: &Arc<Link>, mut lines: LineReader<File>, report: &Sender<Ev
 fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>) {
     let mut deadline: Option<Instant> = None;
     loop {
-        let patience = deadline
+        let timeout = deadline
             .map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        match events.recv_timeout(patience).ok() {
+        match events.recv_timeout(timeout).ok() {
             Some(Event::ClientClosed) => deadline = deadline.or(Some(Instant::now() + AFTER_EOF)),
             Some(Event::ServerEnded(ending)) => {
                 if ending.status != YES {
@@ -92,7 +92,8 @@ fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>)
             Some(Event::AllAnswered | Event::Closed) | None => break,
         }
     }
-    // A client that has waited long enough sends a signal, and will kill us soon after.
+    // Close on another thread, so that we can still react to SIGTERM: a client sends it shortly
+    // before it kills us.
     let (closer, report) = (link.clone(), report.clone());
     let closing = spawn("closing", move || {
         closer.close();

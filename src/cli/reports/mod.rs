@@ -216,9 +216,10 @@ fn filter(args: &Args) -> Result<Filter> {
     })
 }
 
-/// A mistyped choice must not pass for a server that has been quiet.
+/// The chosen servers' states. An unknown server is an error, so that a typo does not look like a
+/// server without calls.
 fn states(args: &Args) -> Result<Vec<ServerState>> {
-    // The files of all sessions that overlap in time are open together.
+    // Raise the limit, since the files of all sessions that overlap in time are open together.
     allow_many_files();
     let states = select::states(args)?;
     if let [state] = states.as_slice()
@@ -240,11 +241,13 @@ fn reader(args: &Args) -> Result<ReportReader> {
 }
 
 fn finish(reader: ReportReader) -> Exit {
-    reader.warnings.into_iter().for_each(warn);
+    for warning in reader.warnings {
+        warn(warning);
+    }
     status(reader.has_io_error)
 }
 
-/// A script must not take a part of the history for all of it.
+/// Fails after a read error, so that a script does not mistake part of the history for all of it.
 fn status(has_io_error: bool) -> Exit {
     if has_io_error { Err(Error::new("the output is incomplete")) } else { Ok(YES) }
 }

@@ -65,7 +65,9 @@ pub fn run(args: &Args) -> Exit {
             out.write_all(super::no_calls(args).as_bytes())?;
         }
         out.flush()?;
-        timeline.damage.take().into_iter().for_each(warn);
+        for warning in timeline.damage.take() {
+            warn(warning);
+        }
         exit = super::status(timeline.damage.has_io_error);
         while follows && exit.is_ok() {
             let entries = wait_for_more(args, &snapshot, &mut tails);
@@ -95,13 +97,16 @@ fn wait_for_more(
     loop {
         for tail in tails.values_mut() {
             entries.extend(tail.read(FOLLOW_BATCH)?);
-            tail.damage.take().into_iter().for_each(warn);
+            for warning in tail.damage.take() {
+                warn(warning);
+            }
         }
         if !entries.is_empty() {
             return Ok(entries);
         }
         std::thread::sleep(POLL);
-        // A server may make its first call later. A profile that is half saved ends nothing.
+        // Look for new servers, which may make their first call later. Ignore errors, since a
+        // profile may be only half saved.
         add_tails(tails, snapshot, &select::states(args).unwrap_or_default());
     }
 }

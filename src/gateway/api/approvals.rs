@@ -55,7 +55,7 @@ impl Api<'_> {
     }
 }
 
-/// Under the names that a pending approval has.
+/// A decided approval as JSON, with the field names of a pending one.
 fn settlement(entry: Entry) -> String {
     let mut fields = match entry.item {
         Item::Event(_, details) => details,

@@ -34,7 +34,7 @@ impl Api<'_> {
         let mut filter = Filter { kinds: Kinds::CallsAndEvents, trace, ..Filter::default() };
         let mut steps: Vec<_> = snapshot.newest_within(&filter, limit, RECENT_RECORDS).collect();
         if steps.len() < limit {
-            // Knowing when the session began spares reading all that is older.
+            // With the session's start time, older records need not be read.
             let kinds = Kinds::Events(&[EventKind::SessionStart]);
             let start = snapshot.newest(&Filter { kinds, ..filter.clone() }, 1).next();
             let began = start.map_or(0, |start| start.unix_ms);
@@ -68,14 +68,16 @@ impl Api<'_> {
         let disposition = format!(r#"attachment; filename="mcp-guardian-audit.{extension}""#);
         let response =
             Response::new(200, content_type, "").with("Content-Disposition", &disposition);
-        // Only the client's leaving makes this fail.
+        // This fails only if the client has left.
         let _ = exchange.stream(response).and_then(|mut body| {
             let mut out = BufWriter::with_capacity(32 * 1024, &mut body);
             export::write(&mut reader, self.home, format, &mut out).and_then(|()| out.flush())?;
             drop(out);
             body.end()
         });
-        reader.warnings.iter().for_each(crate::base::warn);
+        for warning in &reader.warnings {
+            crate::base::warn(warning);
+        }
         Ok(())
     }
 }

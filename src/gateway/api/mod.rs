@@ -42,7 +42,8 @@ impl Api<'_> {
         Ok(())
     }
 
-    /// Ours and the stdio wrappers', or the one that `?server=` names.
+    /// The state folders of the gateway's servers and of the stdio wrappers, or the one that
+    /// `?server=` names.
     fn states(&self, head: &Head) -> Result<Vec<ServerState>, Rejection> {
         let mut states = config::all_states(self.home)?;
         for settings in self.endpoints.iter().map(|endpoint| &endpoint.guard.settings) {
@@ -56,7 +57,7 @@ impl Api<'_> {
     }
 }
 
-/// The policy is YAML or JSON text, or an object.
+/// Validates a policy that is given as YAML or JSON text, or as an object.
 fn validate_policy(body: &Document<'_>) -> Answer {
     let policy =
         body.root().get("policy").ok_or_else(|| Rejection::new(422, "the body needs `policy`"))?;
@@ -75,7 +76,7 @@ fn read_json(exchange: &mut Exchange<'_>) -> Result<Document<'static>, Rejection
     Document::parse(text).map_err(|error| Rejection::new(400, error))
 }
 
-/// Spares a client that polls the transfer, and `build` its work, while `state` stays the same.
+/// Answers 304 without calling `build` if the client's ETag shows that `state` has not changed.
 fn unless_unchanged(
     head: &Head,
     state: &str,
@@ -94,7 +95,7 @@ fn list(head: &Head, items: &[String]) -> Answer {
     unless_unchanged(head, &body, &|| Ok(body.clone()))
 }
 
-/// An empty value is none, as a form sends it.
+/// A query parameter. An empty value counts as absent, since forms send empty fields.
 fn parameter(head: &Head, name: &str) -> Option<String> {
     head.parameter(name).filter(|value| !value.is_empty())
 }
@@ -119,11 +120,11 @@ fn is_set(head: &Head, name: &str) -> Result<bool, Rejection> {
 }
 
 fn limit(head: &Head) -> Result<usize, Rejection> {
-    const USUAL: usize = 200;
-    const MOST: usize = 10_000;
-    let limit = parameter(head, "limit").map_or(Some(USUAL), |limit| limit.parse().ok());
-    limit.filter(|limit| *limit <= MOST).ok_or_else(|| {
-        let cause = format!("`limit` is a number up to {MOST}; /api/v1/mcp/export has everything");
+    const DEFAULT: usize = 200;
+    const MAX: usize = 10_000;
+    let limit = parameter(head, "limit").map_or(Some(DEFAULT), |limit| limit.parse().ok());
+    limit.filter(|limit| *limit <= MAX).ok_or_else(|| {
+        let cause = format!("`limit` is a number up to {MAX}; /api/v1/mcp/export has everything");
         Rejection::new(422, cause)
     })
 }

@@ -21,9 +21,9 @@ struct Server<'a> {
     sessions: Option<usize>,
     halted: bool,
     fingerprint: Option<String>,
-    /// Those whose definition differs from the pinned one.
+    /// The tools whose definition differs from the pinned one.
     changed_tools: Vec<&'a str>,
-    /// For a wrapper's server, that of its last call.
+    /// For a stdio wrapper's server, this is taken from its last call.
     policy_version: Option<&'a str>,
     last_call_at: Option<String>,
 }
@@ -33,7 +33,8 @@ impl Api<'_> {
         list(head, &self.states(head)?.iter().map(|state| self.describe(state)).collect::<Vec<_>>())
     }
 
-    /// What cannot be read is null, so that one damaged directory does not hide the others.
+    /// Describes a server as JSON. Unreadable values are null, so that one damaged directory does
+    /// not hide the others.
     fn describe(&self, state: &ServerState) -> String {
         let endpoint = self.endpoints.iter().find(|it| it.guard.settings.state_dir == state.dir);
         let snapshot = Snapshot::take(std::slice::from_ref(state)).ok();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::mailroom::Takes;
 use super::relay::{self, Relay, accepts_events};
-use super::{Endpoint, Handled, Post, Rest, Session, SessionName};
+use super::router::Accepts;
+use super::{Deferred, Endpoint, GatewaySession, Handled, Post, SessionName};
 use crate::base::crypto::random_hex;
 use crate::base::text::shorten;
 use crate::http::server::{Exchange, Head, Rejection, Response};
@@ -12,21 +12,21 @@ use crate::json::Document;
 use crate::protocol::{self, EnvelopeExtractor, PartialEnvelope, header};
 
 pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
-    let minted = random_hex::<16>()?;
-    let session = endpoint.find_or_start(SessionName::Minted(minted.clone()))?;
-    let mailbox = session.mailroom.open(Takes::Nothing);
-    session.send(post.frame, mailbox.number)?;
-    let answer = relay::await_answer(exchange, &mailbox);
+    let session_id = random_hex::<16>()?;
+    let session = endpoint.find_or_start(SessionName::Legacy(session_id.clone()))?;
+    let inbox = session.router.open(Accepts::Nothing);
+    session.send(post.frame, inbox.number)?;
+    let answer = relay::await_answer(exchange, &inbox);
     if answer.as_deref().is_some_and(is_result) {
-        exchange.add_field("Mcp-Session-Id", &minted);
+        exchange.add_field("Mcp-Session-Id", &session_id);
     } else {
-        session.mailroom.retire();
+        session.router.retire();
     }
     relay::respond(exchange, 200, answer.unwrap_or_default());
     Ok(())
 }
 
-pub fn post<'a>(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Rest<'a> {
+pub fn post<'a>(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Deferred<'a> {
     let head = exchange.head();
     let session = session_of(endpoint, head).map_err(|no_session| match &post.message {
         Err(unreadable) if post.root.is_none() => unreadable.clone(),
@@ -36,23 +36,21 @@ pub fn post<'a>(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_
         return post.refuse_in(&session, exchange, why).map(|()| None);
     }
     let asks = post.id().is_some() || post.batch().is_some_and(has_request);
-    let takes = if asks && accepts_events(head) { Takes::Any } else { Takes::Nothing };
-    let mailbox = session.mailroom.open(takes);
-    session.judge(post.frame, mailbox.number)?;
+    let accepts = if asks && accepts_events(head) { Accepts::Any } else { Accepts::Nothing };
+    let inbox = session.router.open(accepts);
+    session.judge(post.frame, inbox.number)?;
     let (status, id) = (if asks { 200 } else { 400 }, post.id().cloned());
     Ok(Some(Box::new(move |exchange| {
-        session.pass_on();
-        Relay { mailbox: &mailbox, id: id.as_ref(), present: &|text| (status, text) }
-            .answer(exchange);
+        session.flush();
+        Relay { inbox: &inbox, id: id.as_ref(), present: &|text| (status, text) }.answer(exchange);
         Ok(())
     })))
 }
 
 pub fn listen(endpoint: &Endpoint, exchange: &mut Exchange<'_>) -> Handled {
     let session = session_of(endpoint, exchange.head())?;
-    let mailbox = session.mailroom.open(Takes::Unsolicited);
-    let _ =
-        Relay { mailbox: &mailbox, id: None, present: &|text| (200, text) }.stream(exchange, None);
+    let inbox = session.router.open(Accepts::Unsolicited);
+    let _ = Relay { inbox: &inbox, id: None, present: &|text| (200, text) }.stream(exchange, None);
     Ok(())
 }
 
@@ -62,11 +60,11 @@ pub fn end(endpoint: &Endpoint, exchange: &mut Exchange<'_>) -> Handled {
     Ok(())
 }
 
-fn session_of(endpoint: &Endpoint, head: &Head) -> Result<Arc<Session>, Rejection> {
-    let minted = head.field(header::SESSION).ok_or_else(|| {
+fn session_of(endpoint: &Endpoint, head: &Head) -> Result<Arc<GatewaySession>, Rejection> {
+    let session_id = head.field(header::SESSION).ok_or_else(|| {
         Rejection::new(400, "the Mcp-Session-Id header is missing; `initialize` gives one")
     })?;
-    let session = endpoint.find(&SessionName::Minted(minted.to_owned())).ok_or_else(|| {
+    let session = endpoint.find(&SessionName::Legacy(session_id.to_owned())).ok_or_else(|| {
         Rejection::new(404, "this session is unknown or has ended; send `initialize` for a new one")
     })?;
     match head.field(header::VERSION) {

@@ -1,16 +1,16 @@
-//! Streamable HTTP for one server, and the era that a request belongs to.
+//! Streamable HTTP for one server. It passes each request to the handler for its protocol revision.
 
 mod legacy;
-mod mailroom;
 mod modern;
 mod relay;
+mod router;
 mod sessions;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use self::mailroom::Takes;
-use self::sessions::{Session, SessionName, Sessions};
+use self::router::Accepts;
+use self::sessions::{GatewaySession, SessionName, Sessions};
 pub use self::sessions::{SessionLimits, close, reap};
 use super::Handled;
 use crate::base::text::without_bom;
@@ -70,7 +70,7 @@ impl Endpoint {
             Err(Rejection { status: 413, reason }) => (extractor.finish(), Some(reason)),
             read => (read?, None),
         };
-        let (rest, id, is_json) = {
+        let (deferred, id, is_json) = {
             let document;
             let post = if let Some(reason) = too_large {
                 let message = Err(Rejection::new(413, reason + " (maxMessageBytes)"));
@@ -90,7 +90,8 @@ impl Endpoint {
             (self.route(exchange, &post, says_modern), post.id().cloned(), post.root.is_some())
         };
         drop(bytes);
-        let handled = rest.and_then(|rest| rest.map_or(Ok(()), |rest| rest(exchange)));
+        let handled =
+            deferred.and_then(|deferred| deferred.map_or(Ok(()), |deferred| deferred(exchange)));
         let Err(Rejection { status, reason }) = handled else { return Ok(()) };
         let code = match status {
             500.. => ErrorCode::Internal,
@@ -101,7 +102,12 @@ impl Endpoint {
         Ok(())
     }
 
-    fn route(&self, exchange: &mut Exchange<'_>, post: &Post<'_>, says_modern: bool) -> Rest<'_> {
+    fn route(
+        &self,
+        exchange: &mut Exchange<'_>,
+        post: &Post<'_>,
+        says_modern: bool,
+    ) -> Deferred<'_> {
         let is_handshake =
             matches!(&post.message, Ok(Message::Request { method, .. }) if method == "initialize");
         let is_modern =
@@ -115,13 +121,13 @@ impl Endpoint {
 }
 
 /// What is left to do for a POST once its body, which may be large, has been freed.
-type Rest<'a> = Result<Option<Box<dyn FnOnce(&mut Exchange<'_>) -> Handled + 'a>>, Rejection>;
+type Deferred<'a> = Result<Option<Box<dyn FnOnce(&mut Exchange<'_>) -> Handled + 'a>>, Rejection>;
 
 /// A POST's body, read only as far as routing needs. The session core reads it in full.
 struct Post<'a> {
     frame: Frame<'a>,
     root: Option<Json<'a>>,
-    /// A batch is an error here.
+    /// The parsed message. For a batch this is an error.
     message: Result<Message<'a>, Rejection>,
 }
 
@@ -140,16 +146,17 @@ impl Post<'_> {
         }
     }
 
-    /// The core refuses whatever we could not read, and records it if it might be a call.
+    /// Passes an unreadable message to the session core, which refuses it and records it if it
+    /// might be a call.
     fn refuse_in(
         &self,
-        session: &Session,
+        session: &GatewaySession,
         exchange: &mut Exchange<'_>,
         why: &Rejection,
     ) -> Handled {
-        let mailbox = session.mailroom.open(Takes::Nothing);
-        session.send(self.frame, mailbox.number)?;
-        let refusal = relay::await_answer(exchange, &mailbox).filter(|text| !text.is_empty());
+        let inbox = session.router.open(Accepts::Nothing);
+        session.send(self.frame, inbox.number)?;
+        let refusal = relay::await_answer(exchange, &inbox).filter(|text| !text.is_empty());
         exchange.respond(Response::json(why.status, refusal.ok_or_else(|| why.clone())?));
         Ok(())
     }

@@ -1,16 +1,16 @@
-//! Revision 2026-07-28. All of a server's clients share one session, so each request travels
-//! under a number of ours, as its id and as its progress token.
+//! Revision 2026-07-28. All of a server's clients share one session, so we replace each request's
+//! id and progress token with a number that is unique in that session.
 
-use super::mailroom::Takes;
 use super::relay::{Relay, accepts_events};
-use super::{Endpoint, Post, Rest, SessionName, refusal};
+use super::router::Accepts;
+use super::{Deferred, Endpoint, Post, SessionName, refusal};
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::{Document, Edits, Json, Kind, Splices};
 use crate::protocol::{
     DOWN_TO_META, ErrorCode, Frame, MODERN_REVISION, Message, RequestId, cancellation, meta,
     unsupported_revision_reply,
 };
-use crate::upstream::remote::mirror::{self, Mirrors, Modern};
+use crate::upstream::remote::mirror::{self, MirroredFields, Mirrors};
 
 const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 
@@ -18,12 +18,17 @@ pub fn claims_version(message: Json<'_>) -> bool {
     message.find(&["params", "_meta", meta::PROTOCOL_VERSION]).is_some()
 }
 
-pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Rest<'a> {
+pub fn post<'a>(
+    endpoint: &'a Endpoint,
+    exchange: &mut Exchange<'_>,
+    post: &Post<'_>,
+) -> Deferred<'a> {
     let session = || endpoint.find_or_start(SessionName::Shared);
     let (id, method, params, root) = match (&post.message, post.root) {
         (Ok(Message::Request { id, method, params }), Some(root)) => (id, method, *params, root),
         (Ok(Message::Notification { method, .. }), _) => {
-            // The id in a cancellation could be any client's. Closing the response cancels.
+            // Ignore cancellations, since the id could be another client's. A client cancels by
+            // closing the response.
             if method != "notifications/cancelled" {
                 session()?.send(post.frame, 0)?;
             }
@@ -37,30 +42,32 @@ pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post
             return Err(Rejection::new(400, "in 2026-07-28 a body is one request or notification"));
         }
     };
-    if let Err(fault) = check(&endpoint.mirrors, exchange.head(), id, root) {
-        exchange.respond(fault);
+    if let Err(error) = check(&endpoint.mirrors, exchange.head(), id, root) {
+        exchange.respond(error);
         return Ok(None);
     }
     let session = session()?;
-    let mailbox = session.mailroom.open(match params.find(&["_meta", LOG_LEVEL]) {
-        _ if !accepts_events(exchange.head()) => Takes::Nothing,
-        Some(_) if method != "subscriptions/listen" => Takes::Any,
-        _ => Takes::Own,
+    let inbox = session.router.open(match params.find(&["_meta", LOG_LEVEL]) {
+        _ if !accepts_events(exchange.head()) => Accepts::Nothing,
+        Some(_) if method != "subscriptions/listen" => Accepts::Any,
+        _ => Accepts::Own,
     });
-    let number = mailbox.number.to_string();
+    let number = inbox.number.to_string();
     let token = params
         .find(&["_meta", "progressToken"])
         .and_then(|it| Some((it, RequestId::from_json(it)?)));
     let mut edits = Edits::new(root);
     edits.set(root, "id", &number);
-    token.as_ref().inspect(|(place, _)| edits.replace(*place, &number));
+    if let Some((value, _)) = &token {
+        edits.replace(*value, &number);
+    }
     let (renumbered, token) = (edits.apply(), token.map(|(_, token)| token));
     let (id, method) = (id.clone(), method.to_string());
 
     Ok(Some(Box::new(move |exchange| {
-        session.judge(Frame::Whole(renumbered.as_bytes()), mailbox.number)?;
+        session.judge(Frame::Whole(renumbered.as_bytes()), inbox.number)?;
         drop(renumbered);
-        session.pass_on();
+        session.flush();
         let present = |text: String| {
             let cleaned = (method == "tools/list").then(|| endpoint.mirrors.learn(&text));
             let text = cleaned.flatten().unwrap_or(text);
@@ -71,7 +78,7 @@ pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post
             splices.write(&text, |piece| restored.push_str(piece));
             (status, restored)
         };
-        if !(Relay { mailbox: &mailbox, id: Some(&id), present: &present }).answer(exchange)
+        if !(Relay { inbox: &inbox, id: Some(&id), present: &present }).answer(exchange)
             && let Some(id) =
                 Document::parse(&number).ok().and_then(|it| RequestId::from_json(it.root()))
         {
@@ -82,26 +89,27 @@ pub fn post<'a>(endpoint: &'a Endpoint, exchange: &mut Exchange<'_>, post: &Post
     })))
 }
 
-/// What this revision asks of an HTTP server. The upstream cannot do it for us: a child sees no
-/// headers, and a remote server gets new ones, made from the judged body.
+/// Checks the headers and `_meta`, as this revision requires of an HTTP server. The upstream cannot
+/// do it: a child process sees no headers, and a remote server gets new ones, made from the judged
+/// body.
 fn check(
     mirrors: &Mirrors,
     head: &Head,
     id: &RequestId,
     request: Json<'_>,
 ) -> Result<(), Response> {
-    let fault = |status, code, cause: String| refusal(status, Some(id), code, &cause);
+    let error = |status, code, cause: String| refusal(status, Some(id), code, &cause);
     let capabilities = request.find(&["params", "_meta", meta::CLIENT_CAPABILITIES]);
     let has_capabilities = capabilities.is_some_and(|it| it.kind() == Kind::Object);
-    let modern = Modern::read(request).filter(|_| has_capabilities).ok_or_else(|| {
+    let modern = MirroredFields::read(request).filter(|_| has_capabilities).ok_or_else(|| {
         let needed = [meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES].join(" and ");
-        fault(400, ErrorCode::InvalidParams, format!("params._meta needs {needed}"))
+        error(400, ErrorCode::InvalidParams, format!("params._meta needs {needed}"))
     })?;
     for (name, wanted) in &mirrors.headers(&modern, request.raw()) {
         let (name, wanted) = (name.as_str(), wanted.to_str().unwrap_or_default());
         if !head.field(name).is_some_and(|given| mirror::agrees(name, given, wanted)) {
             let cause = format!("the header {name} is missing or differs from the body");
-            return Err(fault(400, ErrorCode::HeaderMismatch, cause));
+            return Err(error(400, ErrorCode::HeaderMismatch, cause));
         }
     }
     if modern.version != MODERN_REVISION {
@@ -110,10 +118,11 @@ fn check(
         );
         return Err(Response::json(400, unsupported_revision_reply(id, &cause, &modern.version)));
     }
-    // It would let one client renew the authority of all.
+    // Refuse `initialize`: in the shared session it would let one client renew the authority of
+    // all.
     if modern.method == "initialize" {
         let cause = format!("{MODERN_REVISION} has no `initialize`");
-        return Err(fault(404, ErrorCode::MethodNotFound, cause));
+        return Err(error(404, ErrorCode::MethodNotFound, cause));
     }
     Ok(())
 }
@@ -135,7 +144,8 @@ fn restore(message: Json<'_>, id: &RequestId, token: Option<&RequestId>) -> Spli
     edits.into_splices()
 }
 
-/// A client that probes an older server falls back to `initialize` on a 4xx.
+/// The HTTP status for an answer. A client that probes an older server needs a 4xx to fall back to
+/// `initialize`.
 fn status_of(answer: Json<'_>, method: &str) -> u16 {
     match answer.find(&["error", "code"]).and_then(|code| code.raw().parse().ok()) {
         Some(code) if code == ErrorCode::MethodNotFound as i32 => 404,

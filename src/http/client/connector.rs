@@ -13,16 +13,16 @@ use ureq::unversioned::transport::{
 use ureq::{Agent, Error, Proxy};
 
 use super::failure::is_unknown_issuer;
+use super::tcp::{BUFFER_BYTES, TcpTransport};
 use super::tls::Trust;
-use super::wire::{BUFFER_BYTES, Wire};
 use crate::base::VERSION;
 use crate::http::workers::check_headroom;
 
-/// For the name look-up, and again for TCP, the proxy's tunnel and TLS together.
+/// The time limit for the name look-up, and again for TCP, the proxy's tunnel and TLS together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const STALLED_WRITE_TIMEOUT: Duration = Duration::from_secs(60);
-/// Node and uvicorn close a connection after five idle seconds. A call that crossed that close
-/// would be lost, since we could not tell whether it had run.
+/// How long an idle connection is reused. Node and uvicorn close one after five seconds, and a call
+/// sent just then would fail without our knowing whether it had run.
 pub(super) const MAX_IDLE_AGE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone)]
@@ -31,7 +31,8 @@ pub(super) struct Connector(Arc<Routes>);
 #[derive(Debug)]
 struct Routes {
     config: Config,
-    /// Each keeps the TLS set-up that it first used.
+    /// One connector for each set of trusted roots, since each caches the TLS settings that it
+    /// first used.
     first: RustlsConnector,
     fallback: Option<(TlsConfig, RustlsConnector)>,
 }
@@ -69,7 +70,7 @@ fn config(tls: TlsConfig, proxy: Option<Proxy>) -> Config {
 impl transport::Connector for Connector {
     type Out = Box<dyn Transport>;
 
-    /// For a proxied request, ureq calls this again from within, to reach the proxy.
+    /// Opens a connection. For a proxied request, ureq calls this recursively to reach the proxy.
     fn connect(
         &self,
         details: &ConnectionDetails<'_>,
@@ -89,20 +90,21 @@ impl transport::Connector for Connector {
             let details = ConnectionDetails {
                 addrs: addrs.clone(),
                 config,
-                // Otherwise ureq sets TLS up afresh each time, and resumes no session.
+                // Without this, ureq would set TLS up again for each connection and never resume a
+                // session.
                 request_level: false,
                 current_time: details.current_time.clone(),
                 run_connector: details.run_connector.clone(),
                 register_shutdown: details.register_shutdown.clone(),
                 ..*details
             };
-            let wire = match proxy {
+            let transport = match proxy {
                 Some(_) => {
                     ConnectProxyConnector::default().connect(&details, None::<()>)?.map(boxed)
                 }
-                None => Some(boxed(Wire::connect(&details)?)),
+                None => Some(boxed(TcpTransport::connect(&details)?)),
             };
-            Ok(tls.connect(&details, wire)?.map(boxed))
+            Ok(tls.connect(&details, transport)?.map(boxed))
         };
         match (attempt(&self.0.first, details.config), &self.0.fallback) {
             (Err(error), Some((tls, connector))) if is_unknown_issuer(&error) => {
@@ -117,7 +119,8 @@ fn boxed(transport: impl Transport) -> Box<dyn Transport> {
     Box::new(transport)
 }
 
-/// ureq looks the host up for every request, even when it then reuses a connection.
+/// A resolver that puts off the look-up until a connection is opened. ureq calls its resolver for
+/// every request, even one that reuses a connection.
 #[derive(Debug)]
 struct ResolveOnConnect;
 

@@ -1,4 +1,4 @@
-//! The one set-up for all outbound HTTP.
+//! The HTTP client for all outbound requests.
 //!
 //! A status is never an error and a redirect is never followed. Nothing is sent twice.
 //! Errors name a URL by its origin alone, since the rest may hold a secret.
@@ -7,9 +7,9 @@ mod connector;
 mod failure;
 mod proxy;
 mod response;
+mod tcp;
 pub mod tls;
 mod url;
-mod wire;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -26,12 +26,12 @@ pub use url::Url;
 
 use crate::base::{Result, lock, spawn};
 use connector::{Connector, MAX_IDLE_AGE};
-use response::Loan;
-use wire::BUFFER_BYTES;
+use response::Lease;
+use tcp::BUFFER_BYTES;
 
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
-/// Clones share their connections.
+/// An HTTP client. Clones share their connections.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
@@ -43,17 +43,17 @@ struct Shared {
 
 #[derive(Default)]
 struct Idle {
-    /// An agent serves one request at a time, because ending an agent is the only way that
-    /// ureq has to break a request off. They lie in the order in which they fell idle.
+    /// The idle agents, oldest first. Each agent serves one request at a time, because shutting
+    /// down an agent is the only way to abort a request in ureq.
     agents: Vec<(Instant, Agent)>,
     is_watched: bool,
 }
 
 #[derive(Clone, Copy)]
-pub enum Patience {
-    /// For the whole exchange, body included.
+pub enum Timeout {
+    /// A limit on the whole exchange, body included.
     Total(Duration),
-    /// For each wait for more of the response.
+    /// A limit on each wait for more of the response.
     Silence(Duration),
     UntilAborted,
 }
@@ -66,25 +66,25 @@ impl Client {
         Ok(Self(Arc::new(Shared { connector, proxies, idle: Mutex::default() })))
     }
 
-    /// `timeout` covers the whole exchange, body included.
+    /// Sends a request. `timeout` covers the whole exchange, body included.
     pub fn send(&self, request: Request<&[u8]>, timeout: Duration) -> Result<Response> {
         let url = Url::from_uri(request.uri().clone())?;
-        self.open(&url, request, Patience::Total(timeout), &Abort::default())
+        self.open(&url, request, Timeout::Total(timeout), &Abort::default())
     }
 
-    /// Like [`Self::send`], for an exchange that another thread may break off.
-    /// `abort` serves one response at a time. `url` replaces the request's own.
+    /// Like [`Self::send`], but another thread can end the exchange through `abort`, which serves
+    /// one response at a time. `url` replaces the request's URL.
     pub fn open(
         &self,
         url: &Url,
         request: Request<&[u8]>,
-        patience: Patience,
+        timeout: Timeout,
         abort: &Abort,
     ) -> Result<Response> {
         let proxy = self.0.proxies.choose(url)?;
         let (mut head, mut bytes) = request.into_parts();
         head.uri = url.uri().clone();
-        // ureq needs room for a whole line of the head, which a token may fill.
+        // ureq's buffer must hold a whole header line, and a token can make that line long.
         let lines = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         let target = head.uri.path_and_query().map(|target| target.as_str().len());
         let room = BUFFER_BYTES.max(lines.chain(target).max().unwrap_or(0) + 1024);
@@ -94,24 +94,24 @@ impl Client {
 
         let idle = lock(&self.0.idle).agents.pop();
         let agent = idle.map_or_else(|| self.0.connector.new_agent(), |(_, agent)| agent);
-        let mut loan = Loan::new(self, &agent, abort)?;
+        let mut lease = Lease::new(self, &agent, abort)?;
         let request = Request::from_parts(head, body);
         let configure = |request| {
             agent.configure_request(request).proxy(proxy.cloned()).output_buffer_size(room)
         };
-        let response = agent.run(match patience {
-            Patience::Total(limit) => configure(request).timeout_global(Some(limit)).build(),
-            Patience::Silence(limit) => configure(request).timeout_per_read(Some(limit)).build(),
-            Patience::UntilAborted if proxy.is_none() && room == BUFFER_BYTES => request,
-            Patience::UntilAborted => configure(request).build(),
+        let response = agent.run(match timeout {
+            Timeout::Total(limit) => configure(request).timeout_global(Some(limit)).build(),
+            Timeout::Silence(limit) => configure(request).timeout_per_read(Some(limit)).build(),
+            Timeout::UntilAborted if proxy.is_none() && room == BUFFER_BYTES => request,
+            Timeout::UntilAborted => configure(request).build(),
         });
         let (head, body) =
             response.map_err(|error| failure::explain(error, url, proxy))?.into_parts();
         let (status, headers, body) = (head.status.as_u16(), head.headers, body.into_reader());
-        // After a refusal, the server may close unannounced, or take our unread body for the
-        // next request.
-        loan.is_reusable = status < 300 || !has_body;
-        Ok(Response { status, headers, body, loan })
+        // Reuse the connection only after a success. After an error status the server may close it
+        // without notice, or read the rest of our body as the next request.
+        lease.is_reusable = status < 300 || !has_body;
+        Ok(Response { status, headers, body, lease })
     }
 
     fn keep(&self, agent: Agent) {
@@ -125,7 +125,8 @@ impl Client {
         }
     }
 
-    /// Otherwise a burst could leave the process without file descriptors for good.
+    /// Closes connections that have been idle too long, so that a burst does not use up file
+    /// descriptors for good.
     fn close_stale(&self) {
         loop {
             std::thread::sleep(MAX_IDLE_AGE / 4);

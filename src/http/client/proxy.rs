@@ -7,7 +7,7 @@ use ureq::{Proxy, ProxyProtocol};
 use super::Url;
 use crate::base::{Error, Result};
 
-/// A variable that cannot be used fails only the requests that it would have carried.
+/// The proxies from the environment. An invalid variable fails only the requests that would use it.
 pub struct Proxies {
     http: Option<Result<Proxy>>,
     https: Option<Result<Proxy>>,
@@ -15,7 +15,7 @@ pub struct Proxies {
 }
 
 impl Proxies {
-    /// As in curl, a variable in lower case wins over the one in upper case.
+    /// Reads the proxy variables. As in curl, the lower-case name wins over the upper-case one.
     pub fn new(environment: impl Fn(&str) -> Option<String>) -> Self {
         let variable = |name: &str| {
             [name.to_ascii_lowercase(), name.to_owned()].into_iter().find_map(|name| {
@@ -54,7 +54,8 @@ fn parse(name: &str, value: &str) -> Result<Proxy> {
     })
 }
 
-/// An entry of `NO_PROXY` is `*`, a network, or an address or domain with an optional port.
+/// Whether an entry of `NO_PROXY` matches the URL. An entry is `*`, a network, or an address or
+/// domain with an optional port.
 fn covers(entry: &str, url: &Url) -> bool {
     if let Some((network, bits)) = entry.split_once('/') {
         return is_in_network(url.address(), network, bits).unwrap_or(false);

@@ -12,14 +12,15 @@ use super::Client;
 use crate::base::{Context, Error, Result, lock, spawn};
 
 pub const MAX_ERROR_BODY_BYTES: usize = 64 * 1024;
-const ERROR_BODY_PATIENCE: Duration = Duration::from_secs(2);
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Reading the body to its end frees the connection for reuse. Dropping it earlier closes it.
+/// An HTTP response. Reading the body to its end frees the connection for reuse, and dropping it
+/// earlier closes the connection.
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
     pub(super) body: BodyReader<'static>,
-    pub(super) loan: Loan,
+    pub(super) lease: Lease,
 }
 
 impl Response {
@@ -32,7 +33,7 @@ impl Response {
         str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
     }
 
-    /// All that the `WWW-Authenticate` headers offer, as one list.
+    /// The values of all `WWW-Authenticate` headers, as one list.
     pub fn challenges(&self) -> String {
         let values = self.headers.get_all("www-authenticate").iter();
         values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
@@ -43,17 +44,19 @@ impl Response {
         media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(wanted))
     }
 
-    /// Otherwise the body ends with the connection, which some servers forget to close.
-    pub fn has_marked_end(&self) -> bool {
+    /// Whether the headers say where the body ends. If not, it ends with the connection, which some
+    /// servers forget to close.
+    pub fn has_known_end(&self) -> bool {
         ["content-length", "transfer-encoding"].iter().any(|name| self.headers.contains_key(*name))
     }
 
-    /// As much of an error's body as comes soon, and whether that is all of it.
+    /// Reads an error's body, up to a size limit and a time limit. Also returns whether it is
+    /// complete.
     pub fn error_body(&mut self) -> (Vec<u8>, bool) {
-        let agent = lock(&self.loan.abort.0).agent.clone();
+        let agent = lock(&self.lease.abort.0).agent.clone();
         let ((reading, ended), (report, watched)) = (channel(), channel());
         let _ = spawn("error body", move || {
-            if let (Err(_), Some(agent)) = (ended.recv_timeout(ERROR_BODY_PATIENCE), agent) {
+            if let (Err(_), Some(agent)) = (ended.recv_timeout(ERROR_BODY_TIMEOUT), agent) {
                 agent.shutdown();
                 let _ = report.send(());
             }
@@ -62,7 +65,7 @@ impl Response {
         let read = self.take(MAX_ERROR_BODY_BYTES as u64).read_to_end(&mut bytes);
         let _ = reading.send(());
         let was_late = watched.recv().is_ok();
-        self.loan.is_reusable &= !was_late;
+        self.lease.is_reusable &= !was_late;
         (bytes, read.is_ok_and(|length| length < MAX_ERROR_BODY_BYTES))
     }
 
@@ -84,7 +87,7 @@ impl Read for Response {
     }
 }
 
-/// Breaks an exchange off from another thread, by closing its connection.
+/// A handle with which another thread aborts an exchange, by closing its connection.
 #[derive(Clone, Default)]
 pub struct Abort(Arc<Mutex<AbortState>>);
 
@@ -95,7 +98,7 @@ struct AbortState {
 }
 
 impl Abort {
-    /// Later exchanges under this handle fail before they send anything.
+    /// Aborts the current exchange. Later ones with this handle fail before they send anything.
     pub fn abort(&self) {
         let mut state = lock(&self.0);
         state.is_aborted = true;
@@ -109,14 +112,14 @@ impl Abort {
     }
 }
 
-/// Returns an agent to the idle ones, unless it was aborted.
-pub(super) struct Loan {
+/// An agent that is in use. On drop it returns to the idle pool, unless it was aborted.
+pub(super) struct Lease {
     client: Client,
     abort: Abort,
     pub is_reusable: bool,
 }
 
-impl Loan {
+impl Lease {
     pub fn new(client: &Client, agent: &Agent, abort: &Abort) -> Result<Self> {
         let mut state = lock(&abort.0);
         if state.is_aborted {
@@ -127,7 +130,7 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for Lease {
     fn drop(&mut self) {
         let agent = lock(&self.abort.0).agent.take();
         if let Some(agent) = agent.filter(|_| self.is_reusable) {

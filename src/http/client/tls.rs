@@ -14,7 +14,7 @@ use crate::base::{Context, Error, Result, files, variable};
 
 const MAX_PEM_BYTES: u64 = 16 << 20;
 
-/// PEM files.
+/// The paths of the PEM files that configure TLS.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct TlsFiles<'a> {
     pub ca_file: Option<&'a Path>,
@@ -57,10 +57,12 @@ fn lacks(file: &Path, what: &str) -> Error {
     Error::new(format!("{} holds no {what} in PEM form (-----BEGIN …)", file.display()))
 }
 
-/// `SSL_CERT_FILE` replaces the bundled roots, as in other programs, and `ca_file` adds to either.
+/// The trusted root certificates. `SSL_CERT_FILE` replaces the bundled roots, as in other programs,
+/// and `ca_file` adds to either.
 pub(super) struct Trust {
     pub first: TlsConfig,
-    /// ureq cannot join the bundled roots with others, so they get a handshake of their own.
+    /// The bundled roots are tried in a separate handshake, because ureq cannot combine them with
+    /// others.
     pub fallback: Option<TlsConfig>,
 }
 
@@ -95,7 +97,7 @@ fn client_identity(files: TlsFiles<'_>) -> Result<Option<ClientCert>> {
         (None, Some(_)) => Err(Error::new("`tls.keyFile` needs `tls.certFile` too")),
         (Some(cert_file), key_file) => {
             let key_file = key_file.unwrap_or(cert_file);
-            // ureq would panic over a key that does not fit.
+            // Check the pair first: ureq panics if the key does not match the certificate.
             let (chain, _) = load_identity(cert_file, key_file)?;
             let key = PrivateKey::from_pem(&read_pem(key_file)?).cannot("read", key_file)?;
             Ok(Some(ClientCert::new_with_certs(&for_ureq(&chain), key)))

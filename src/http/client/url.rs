@@ -8,12 +8,14 @@ use ureq::http::uri::Authority;
 use crate::base::encoding::{base64, percent_decode};
 use crate::base::{Error, Result};
 
-/// It has no `Display`, so that a secret in its path or query does not slip into a message.
+/// A validated URL. It has no `Display`, so that a secret in its path or query cannot slip into a
+/// message.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Url(Uri);
 
 impl Url {
-    /// A fragment is dropped. The error does not repeat the text.
+    /// Parses a URL and drops its fragment. The error does not repeat the text, which may hold a
+    /// secret.
     pub fn parse(text: &str) -> Result<Self> {
         Self::from_uri(text.parse().map_err(|_| invalid())?)
     }
@@ -30,8 +32,8 @@ impl Url {
                 matches!(rest, "" | ":")
                     || rest.strip_prefix(':').is_some_and(|port| port.parse::<u16>().is_ok())
             };
-            let place = authority.as_str().rsplit('@').next().unwrap_or_default();
-            is_host && place.strip_prefix(host).is_some_and(is_port)
+            let host_and_port = authority.as_str().rsplit('@').next().unwrap_or_default();
+            is_host && host_and_port.strip_prefix(host).is_some_and(is_port)
         };
         let is_http = matches!(uri.scheme_str(), Some("http" | "https"));
         if is_http && uri.authority().is_some_and(is_valid) {
@@ -49,7 +51,7 @@ impl Url {
         self.0.scheme_str() == Some("https")
     }
 
-    /// An IPv6 address keeps its brackets.
+    /// The host. An IPv6 address keeps its brackets.
     pub fn host(&self) -> &str {
         self.0.host().unwrap_or_default()
     }
@@ -58,8 +60,8 @@ impl Url {
         self.0.port_u16().unwrap_or(self.default_port())
     }
 
-    /// Scheme, host and port in their normal form, as in `https://example.com`.
-    /// It is fit to show, and to compare.
+    /// Scheme, host and port in their normal form, as in `https://example.com`. It is safe to show
+    /// and to compare.
     pub fn origin(&self) -> String {
         let origin = format!("{}://{}", self.scheme(), self.host().to_ascii_lowercase());
         if self.port() == self.default_port() {
@@ -69,7 +71,7 @@ impl Url {
         }
     }
 
-    /// The header that a user name and password in the URL are sent as.
+    /// The `Authorization` value for a user name and password in the URL.
     pub fn basic_authorization(&self) -> Option<String> {
         let (login, _) = self.0.authority()?.as_str().rsplit_once('@')?;
         let colon = if login.contains(':') { "" } else { ":" };

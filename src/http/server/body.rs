@@ -8,8 +8,8 @@ use crate::base::encoding::parse_digits;
 /// How much is read of a body that is too large.
 const MAX_EXCESS_BYTES: u64 = 1 << 30;
 
-/// Memory grows with what has arrived, not with what was announced. A body past the limit gets
-/// status 413, after all of it has passed through `excess`.
+/// Reads the body. Memory grows with the bytes that arrive, not with the announced length. A body
+/// over the limit is passed to `excess` and then refused with status 413.
 pub fn read_body(
     input: &mut dyn BufRead,
     framing: Framing,

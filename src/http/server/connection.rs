@@ -9,19 +9,19 @@ use rustls::{ServerConfig, ServerConnection};
 
 use super::{Exchange, Handler, Limits, Response, read_head};
 use crate::base::lock;
-use crate::http::impatient::Impatient;
+use crate::http::deadline_writer::DeadlineWriter;
 
 /// How long a closing connection discards input. Closing at once would reset it, and the
 /// client could lose the response.
 const LINGER: Duration = Duration::from_secs(2);
-/// Small, since every open stream holds one. Large bodies are read past it.
+/// The read buffer is small, since every open stream holds one. Large bodies bypass it.
 const BUFFER_BYTES: usize = 2048;
 const BYTES_PER_READ_LIMIT: usize = 1024 * 1024;
 
 /// What the accepting thread knows of a connection.
 pub(super) struct Peer {
     pub stream: TcpStream,
-    /// `None` while the connection is claimed.
+    /// When the connection began to wait for a request. `None` while it is claimed.
     waiting_since: Mutex<Option<Instant>>,
 }
 
@@ -35,37 +35,39 @@ impl Peer {
     }
 }
 
-/// A socket on which every MiB must arrive within the allowance, however it is dripped.
+/// A socket with a deadline for each MiB, so that a client cannot hold it by sending slowly.
 struct Socket {
     peer: Arc<Peer>,
-    allowance: Duration,
+    timeout: Duration,
     started: Instant,
     received: usize,
 }
 
 impl Socket {
-    fn allow(&mut self, allowance: Duration) {
-        (self.allowance, self.started, self.received) = (allowance, Instant::now(), 0);
+    fn set_timeout(&mut self, timeout: Duration) {
+        (self.timeout, self.started, self.received) = (timeout, Instant::now(), 0);
     }
 }
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.received >= BYTES_PER_READ_LIMIT {
-            self.allow(self.allowance);
+            self.set_timeout(self.timeout);
         }
-        let left = self.allowance.saturating_sub(self.started.elapsed());
+        let left = self.timeout.saturating_sub(self.started.elapsed());
         if left.is_zero() {
             return Err(io::ErrorKind::TimedOut.into());
         }
         self.peer.stream.set_read_timeout(Some(left))?;
-        (&self.peer.stream).read(buffer).inspect(|count| self.received += count)
+        let count = (&self.peer.stream).read(buffer)?;
+        self.received += count;
+        Ok(count)
     }
 }
 
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Impatient(&self.peer.stream).write(bytes)
+        DeadlineWriter(&self.peer.stream).write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -101,7 +103,7 @@ impl Connection {
         peer.stream.set_nodelay(true)?;
         peer.stream.set_write_timeout(Some(limits.write))?;
         let tls = tls.map(ServerConnection::new).transpose().map_err(io::Error::other)?;
-        let socket = Socket { peer, allowance: limits.idle, started: Instant::now(), received: 0 };
+        let socket = Socket { peer, timeout: limits.idle, started: Instant::now(), received: 0 };
         let transport = Transport { socket, tls: tls.map(Box::new) };
         Ok(Self { input: BufReader::with_capacity(BUFFER_BYTES, transport), limits })
     }
@@ -128,26 +130,26 @@ impl Connection {
         self.close();
     }
 
-    /// Until this request ends, the connection does not make room for others. A handler gets
-    /// here only for a client that it has accepted, so strangers cannot fill the server.
+    /// Protects the connection from eviction until this request ends. Handlers call it only for an
+    /// authenticated client, so that others cannot fill the server.
     pub fn claim(&mut self) {
         *lock(&self.socket().peer.waiting_since) = None;
     }
 
-    /// Starts the clock for one part of a request.
+    /// Returns the input, with a new deadline for the next part of the request.
     pub fn reader(&mut self) -> &mut dyn BufRead {
-        let allowance = self.limits.read;
-        self.socket().allow(allowance);
+        let timeout = self.limits.read;
+        self.socket().set_timeout(timeout);
         &mut self.input
     }
 
-    /// For a body that will be refused whatever it holds.
-    pub fn hurried_reader(&mut self) -> &mut dyn BufRead {
-        self.socket().allow(LINGER);
+    /// Like [`Self::reader`], with a short deadline, for a body that is refused whatever it holds.
+    pub fn discarding_reader(&mut self) -> &mut dyn BufRead {
+        self.socket().set_timeout(LINGER);
         &mut self.input
     }
 
-    /// Small parts leave in one packet, and large ones are not copied.
+    /// Sends the parts. Small ones are joined into one packet, and large ones are not copied.
     pub fn send(&mut self, parts: &[&[u8]]) -> io::Result<()> {
         const JOINED_BYTES: usize = 64 * 1024;
         if parts.iter().map(|part| part.len()).sum::<usize>() <= JOINED_BYTES {
@@ -177,8 +179,8 @@ impl Connection {
     }
 
     fn await_request(&mut self) -> bool {
-        let allowance = self.limits.idle;
-        self.socket().allow(allowance);
+        let timeout = self.limits.idle;
+        self.socket().set_timeout(timeout);
         loop {
             match self.input.fill_buf() {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -194,7 +196,7 @@ impl Connection {
             let _ = tls.write_tls(&mut socket);
         }
         let _ = socket.peer.stream.shutdown(Shutdown::Write);
-        socket.allow(LINGER);
+        socket.set_timeout(LINGER);
         let (started, mut discarded) = (Instant::now(), vec![0; 8 * BUFFER_BYTES]);
         while started.elapsed() < LINGER && matches!(socket.read(&mut discarded), Ok(1..)) {}
     }

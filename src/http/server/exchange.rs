@@ -9,13 +9,13 @@ use super::response::push_field;
 use super::{Framing, Head, Rejection, Response};
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
-/// How often a client that has closed its sending side is checked for being there at all.
+/// How often we check that a client which has closed its sending side is still connected.
 const PROBE_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(PartialEq)]
 enum Progress {
     Unanswered,
-    /// Begun, or failed: the client must not take it for whole.
+    /// The response is unfinished or has failed, and must not look complete to the client.
     Partial,
     Answered,
 }
@@ -47,7 +47,8 @@ impl<'a> Exchange<'a> {
         &self.head
     }
 
-    /// Call it once, after checking who asks: until then the client holds no memory of ours.
+    /// Reads the body. Call it once, and only after authentication, so that an unknown client
+    /// cannot make us allocate memory.
     pub fn read_body(
         &mut self,
         limit: usize,
@@ -55,10 +56,10 @@ impl<'a> Exchange<'a> {
     ) -> Result<Vec<u8>, Rejection> {
         self.connection.claim();
         if self.head.field("expect").is_some() {
-            self.encourage()?;
+            self.send_continue()?;
         }
         let input = match self.head.framing {
-            Framing::Length(length) if length > limit as u64 => self.connection.hurried_reader(),
+            Framing::Length(length) if length > limit as u64 => self.connection.discarding_reader(),
             _ => self.connection.reader(),
         };
         let body = read_body(input, self.head.framing, limit, excess)?;
@@ -71,7 +72,7 @@ impl<'a> Exchange<'a> {
         push_field(&mut self.fields, name, value);
     }
 
-    /// A client that has left is no error.
+    /// Sends a complete response. It is not an error if the client has left.
     pub fn respond(&mut self, response: Response) {
         let head = self.response_head(&response, &response.length_field());
         let body = if self.head.method == "HEAD" { "" } else { &response.body };
@@ -89,13 +90,13 @@ impl<'a> Exchange<'a> {
         Ok(BodyWriter(self))
     }
 
-    /// Does not wait. Call it only after the body has been read.
+    /// Whether the client has left. It does not block. Call it only after the body has been read.
     pub fn is_abandoned(&mut self) -> bool {
-        self.is_probe_due() && self.encourage().is_err() || self.connection.is_reset()
+        self.is_probe_due() && self.send_continue().is_err() || self.connection.is_reset()
     }
 
-    /// A client that has closed its sending side may still await the answer. Only sending it
-    /// something tells: if it has left, its system resets the connection.
+    /// Whether it is time to probe the client. One that has closed its sending side may still await
+    /// the answer. Only a write shows which: if it has left, its system resets the connection.
     fn is_probe_due(&mut self) -> bool {
         let is_due = self.last_probe.is_none_or(|last| last.elapsed() >= PROBE_EVERY)
             && self.connection.has_input_ended();
@@ -105,11 +106,11 @@ impl<'a> Exchange<'a> {
         is_due
     }
 
-    fn encourage(&mut self) -> io::Result<()> {
+    fn send_continue(&mut self) -> io::Result<()> {
         if self.head.is_http_1_0 { Ok(()) } else { self.connection.send(&[CONTINUE]) }
     }
 
-    /// Whether the connection can take another request.
+    /// Ends the exchange, and returns whether the connection can take another request.
     pub(super) fn finish(mut self) -> bool {
         if self.progress == Progress::Unanswered {
             self.respond(Response::text(500, "the request was not answered"));
@@ -128,7 +129,8 @@ impl<'a> Exchange<'a> {
     }
 }
 
-/// Sends each write at once. Without [`Self::end`], the client sees the body as broken off.
+/// A streamed body, which sends each write at once. Without [`Self::end`], the client sees the body
+/// as truncated.
 pub struct BodyWriter<'e, 'a>(&'e mut Exchange<'a>);
 
 impl BodyWriter<'_, '_> {
@@ -144,7 +146,8 @@ impl BodyWriter<'_, '_> {
         self.0.connection.send(&[&[size.as_bytes()], parts, &[b"\r\n"]].concat())
     }
 
-    /// `filler` is what the body may hold without changing its meaning.
+    /// Whether the client has left. `filler` is sent as a probe, and must not change the body's
+    /// meaning.
     pub fn is_abandoned(&mut self, filler: &[u8]) -> bool {
         self.0.is_probe_due() && self.send(&[filler]).is_err() || self.0.connection.is_reset()
     }

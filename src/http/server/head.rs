@@ -47,7 +47,7 @@ pub enum Framing {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Head {
     pub method: String,
-    /// Still percent-encoded.
+    /// The path, still percent-encoded.
     pub path: String,
     /// What follows the `?`, still encoded.
     pub query: String,
@@ -58,7 +58,7 @@ pub struct Head {
 }
 
 impl Head {
-    /// `name` is in lower case.
+    /// The value of a header field. `name` must be in lower case.
     pub fn field(&self, name: &str) -> Option<&str> {
         self.fields.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
@@ -132,7 +132,7 @@ pub fn read_head(input: &mut dyn BufRead) -> Result<Head, Rejection> {
     Ok(head)
 }
 
-/// Also gives the host of a target in absolute form.
+/// Parses the request line. Also returns the host if the target is in absolute form.
 fn parse_request_line(line: &[u8]) -> Result<(Head, Option<String>), Rejection> {
     let malformed = || Rejection::new(400, "the request line is malformed");
     let words: Vec<&str> = str::from_utf8(line).map_err(|_| malformed())?.splitn(4, ' ').collect();

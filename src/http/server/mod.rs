@@ -34,20 +34,21 @@ pub use response::Response;
 use self::connection::{Connection, Peer};
 use super::workers::check_headroom;
 use crate::base::{lock, spawn_in};
-use crate::sys::sockets::deepen_backlog;
+use crate::sys::sockets::raise_backlog;
 
-/// Answers one request. One that it leaves unanswered gets status 500.
+/// Answers one request. If it sends no response, the client gets status 500.
 pub type Handler<'a> = dyn Fn(&mut Exchange<'_>) + Sync + 'a;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// At this number, the connection that has waited longest for a request makes room.
+    /// The most open connections. At the limit, the one that has waited longest for a request is
+    /// closed.
     pub connections: usize,
-    /// Between requests.
+    /// How long a connection may be idle between requests.
     pub idle: Duration,
-    /// For a request's head, from its first byte, and for each MiB of its body.
+    /// The time limit for a request's head, from its first byte, and for each MiB of its body.
     pub read: Duration,
-    /// For a client to take each 256 KiB of a response.
+    /// The time limit for a client to accept each 256 KiB of a response.
     pub write: Duration,
 }
 
@@ -70,7 +71,7 @@ pub struct Server {
 impl Server {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
-        deepen_backlog(&listener);
+        raise_backlog(&listener);
         Ok(Self {
             address: listener.local_addr()?,
             listener,
@@ -85,7 +86,7 @@ impl Server {
         self.address
     }
 
-    /// Where this machine reaches it, even if it listens on every interface.
+    /// The address at which this machine reaches the server, even if it listens on every interface.
     pub fn local_address(&self) -> SocketAddr {
         let mut own = self.address;
         if own.ip().is_unspecified() {
@@ -95,7 +96,7 @@ impl Server {
         own
     }
 
-    /// Serves until [`Self::stop`], and returns once every handler has.
+    /// Serves until [`Self::stop`] is called, and returns when every handler has finished.
     pub fn run(&self, handler: &Handler<'_>) {
         const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(10);
         std::thread::scope(|threads| {
@@ -131,13 +132,13 @@ impl Server {
         });
     }
 
-    /// Takes no more requests. Responses under way can still be written. Any thread may call it.
+    /// Stops accepting requests. Responses under way can still be written. Any thread may call it.
     pub fn stop(&self) {
         self.stopped.store(true, Ordering::SeqCst);
         for peer in lock(&self.peers).values() {
             let _ = peer.stream.shutdown(Shutdown::Read);
         }
-        // Only a connection wakes `accept`.
+        // Connect to ourselves, since nothing else wakes a blocked `accept`.
         let _ = TcpStream::connect_timeout(&self.local_address(), self.limits.read);
     }
 }

@@ -60,7 +60,7 @@ impl From<Rejection> for Response {
     }
 }
 
-/// No value can end its line early.
+/// Appends a header field. Control characters in the value cannot start another line.
 pub(super) fn push_field(fields: &mut String, name: &str, value: &str) {
     fields.extend([name, ": ", &visible(value), "\r\n"]);
 }

@@ -1,4 +1,4 @@
-//! A server and all that it starts, ended as one.
+//! Starts a server in a process group, so that it can be ended with all of its children.
 
 #[cfg(unix)]
 mod unix;

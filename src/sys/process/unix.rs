@@ -14,10 +14,11 @@ const SIGKILL: c_int = 9;
 const SIGTERM: c_int = 15;
 
 /// A process group.
-pub struct Family(c_int);
+pub struct ProcessGroup(c_int);
 
-impl Family {
-    /// On Linux the child is killed when the calling thread ends, which covers a `kill -9` of ours.
+impl ProcessGroup {
+    /// Starts the command in a new group. On Linux the child is killed when the calling thread
+    /// ends, so it does not outlive a `kill -9` of the guardian.
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         #[cfg(target_os = "linux")]
         die_with_this_thread(command);
@@ -30,7 +31,7 @@ impl Family {
         self.signal(0)
     }
 
-    pub fn ask_to_end(&self) {
+    pub fn terminate(&self) {
         self.signal(SIGTERM);
     }
 
@@ -60,12 +61,12 @@ fn die_with_this_thread(command: &mut Command) {
     }
 }
 
-/// The system searches `PATH` itself.
+/// Returns the name unchanged, since the system searches `PATH` itself.
 pub fn program(name: &OsStr, _added_env: &BTreeMap<String, String>) -> OsString {
     name.to_owned()
 }
 
-/// As a shell reports it: 128 and the signal's number for a process that was killed.
+/// The exit status as a shell reports it: for a killed process, 128 plus the signal's number.
 pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }

@@ -15,9 +15,9 @@ unsafe extern "system" {
 }
 
 /// A job object.
-pub struct Family(OwnedHandle);
+pub struct ProcessGroup(OwnedHandle);
 
-impl Family {
+impl ProcessGroup {
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         // SAFETY: both arguments may be null.
         let job = unsafe { CreateJobObjectW(null(), null()) };
@@ -36,13 +36,13 @@ impl Family {
         Ok((child, Self(job)))
     }
 
-    /// `ask_to_end` leaves nothing to wait for.
+    /// Always false, because `terminate` has already killed the job.
     pub fn is_alive(&self) -> bool {
         false
     }
 
-    /// Windows has no polite way to ask.
-    pub fn ask_to_end(&self) {
+    /// Kills the job, since Windows has nothing like SIGTERM.
+    pub fn terminate(&self) {
         self.kill();
     }
 
@@ -81,5 +81,5 @@ pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
 }
 
-/// Windows has no such limit to raise.
+/// Does nothing, since Windows has no limit on open files to raise.
 pub fn allow_many_files() {}

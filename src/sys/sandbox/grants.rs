@@ -46,8 +46,8 @@ pub fn add_all(
 }
 
 impl Grants<'_> {
-    /// The path may not exist yet. Links on the way to it are hidden too, or a server could
-    /// point one at a home of its own making.
+    /// Hides a path, which need not exist yet. Symbolic links on the way to it are hidden too, or a
+    /// server could redirect one to a guardian's home that it has prepared.
     fn hide(&mut self, path: &Path) -> io::Result<()> {
         let mut real = PathBuf::new();
         for part in &std::path::absolute(path)? {
@@ -61,7 +61,7 @@ impl Grants<'_> {
         Ok(())
     }
 
-    /// A path that the policy does not name, and that this system need not have.
+    /// Grants a path that is needed although the policy does not name it. It need not exist.
     fn add_implied(&self, path: &Path, rights: u64) -> Result<()> {
         let Ok(real) = path.canonicalize() else { return Ok(()) };
         self.add(&real, rights).context(|| path.display())

@@ -35,19 +35,20 @@ const MAKE_DEVICES: u64 = 1 << 6 | 1 << 11;
 const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEVICE: u64 = 1 << 15;
 pub const CONNECT_TO_SOCKET: u64 = 1 << 16;
-/// The kernel refuses any other right on something that is no folder.
+/// The rights that apply to a file. The kernel accepts the others only on a folder.
 const FILE_RIGHTS: u64 =
     EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEVICE | CONNECT_TO_SOCKET;
 
 pub const READ: u64 = EXECUTE | READ_FILE | READ_DIR;
-/// A new device node for the disk would be a way around every other rule.
+/// Every right except making device nodes: a node for the disk would bypass every other rule.
 pub const WRITE: u64 = !MAKE_DEVICES;
 
 const BIND_AND_CONNECT_TCP: u64 = 0b11;
 const BIND_AND_SEND_UDP: u64 = 0b1100;
 const ABSTRACT_SOCKETS_AND_SIGNALS: u64 = 0b11;
 
-/// What is denied unless a rule grants it. An older kernel accepts fields that are zero.
+/// The kinds of access that are denied unless a rule grants them. An older kernel accepts fields
+/// that it does not know if they are zero.
 #[repr(C)]
 #[derive(Debug, PartialEq)]
 struct Handled {
@@ -68,7 +69,7 @@ pub struct Ruleset {
 }
 
 impl Handled {
-    /// All that this version of Landlock can deny.
+    /// Selects everything that this version of Landlock can deny.
     fn by(version: c_long, allows_network: bool) -> Result<Self> {
         let (needed, linux, what) =
             if allows_network { (3, "6.2", "file rules") } else { (4, "6.7", "`network: false`") };

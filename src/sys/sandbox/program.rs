@@ -7,20 +7,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Beside a `bin` folder. Its parent as a whole may hold credentials, as `~/.cargo` does.
-/// A conda environment has its own OpenSSL, which does not start without its settings.
+/// The folders that are granted next to a `bin` folder. The parent itself is not, since it may hold
+/// credentials, as `~/.cargo` does. A conda environment's OpenSSL needs its settings to start.
 const BESIDE_BIN: &[&str] =
     &["bin", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl/openssl.cnf", "ssl/cacert.pem"];
-/// Beside the `shims` folder of pyenv or a manager like it.
+/// The folders that are granted next to the `shims` folder of pyenv or a similar manager.
 const BESIDE_SHIMS: &[&str] =
     &["shims", "bin", "libexec", "plugins", "pyenv.d", "version", "versions", "installs"];
 const SCRIPT_EXTENSIONS: &[&str] = &["js", "mjs", "cjs", "ts", "py", "sh"];
-/// Links and `#!` lines that are followed from the command.
+/// How many symbolic links and `#!` lines are followed from the command.
 const MAX_STEPS: usize = 8;
-/// The kernel reads no more of a `#!` line.
+/// The length of a `#!` line that the kernel reads.
 const SHEBANG_BYTES: u64 = 256;
 
-/// Paths that may not exist.
+/// The paths that the command needs to start. Some of them may not exist.
 pub fn files_of(command: &Command) -> Vec<PathBuf> {
     let folder = command.get_current_dir().unwrap_or(Path::new("."));
     let own_path = command.get_envs().find(|(name, _)| *name == "PATH");
@@ -49,7 +49,8 @@ pub fn files_of(command: &Command) -> Vec<PathBuf> {
     {
         files.extend(with_packages(&script));
     }
-    // A server may have planted a link among these in an earlier run, to be granted its target.
+    // Skip symbolic links: the server may have planted one in an earlier run, to gain access to its
+    // target.
     files.retain(|path| !path.is_symlink());
     files
 }

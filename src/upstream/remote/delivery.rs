@@ -1,9 +1,9 @@
-//! Messages from the server, from their bytes to the listener.
+//! Reads messages from HTTP responses and delivers them to the listener.
 
 use std::io::{self, Read};
 
-use super::link::Link;
 use super::message::{Role, id_of};
+use super::transport::Transport;
 use crate::base::lock;
 use crate::base::text::without_bom;
 use crate::http::client::{MAX_ERROR_BODY_BYTES, Response};
@@ -11,11 +11,11 @@ use crate::http::sse::{MAX_FIELD_BYTES, Parser, Piece};
 use crate::json::{Document, Json, Kind};
 use crate::protocol::{EnvelopeExtractor, Frame};
 
-/// On the stack, in functions kept out of line: inlined, it would lie under the deep stack of
-/// connecting, and each open stream would hold that much more memory.
+/// The size of a read buffer on the stack. Functions that hold one are not inlined: otherwise the
+/// buffer would add to the deep stack of connecting, and each open stream would need more memory.
 const READ_BYTES: usize = 8 * 1024;
 
-/// Holds one message up to the size limit, and past it only what is needed to answer for it.
+/// Collects one message. Past the size limit it keeps only the envelope, for an error reply.
 #[derive(Default)]
 struct Collector {
     bytes: Vec<u8>,
@@ -32,11 +32,12 @@ impl Collector {
         extractor.feed(piece);
     }
 
-    /// What cannot be a message, such as the empty event that opens a stream, is passed over.
-    fn deliver(&mut self, link: &Link) {
+    /// Delivers the message. Data that cannot be one, such as the empty event that opens a stream,
+    /// is skipped.
+    fn deliver(&mut self, transport: &Transport) {
         match (self.extractor.take(), without_bom(&self.bytes).trim_ascii()) {
-            (Some(extractor), _) => link.deliver(Frame::Oversized(&extractor.finish())),
-            (None, text @ [b'{' | b'[', ..]) => link.deliver(Frame::Whole(text)),
+            (Some(extractor), _) => transport.deliver(Frame::Oversized(&extractor.finish())),
+            (None, text @ [b'{' | b'[', ..]) => transport.deliver(Frame::Whole(text)),
             _ => {}
         }
     }
@@ -44,16 +45,16 @@ impl Collector {
 
 /// One event stream, which may span several connections.
 pub struct Events<'a> {
-    link: &'a Link,
+    transport: &'a Transport,
     pub parser: Parser,
-    /// From the latest `endpoint` event.
+    /// The data of the latest `endpoint` event.
     pub endpoint: Option<String>,
     pub has_worked: bool,
 }
 
 impl<'a> Events<'a> {
-    pub fn new(link: &'a Link) -> Self {
-        Self { link, parser: Parser::default(), endpoint: None, has_worked: false }
+    pub fn new(transport: &'a Transport) -> Self {
+        Self { transport, parser: Parser::default(), endpoint: None, has_worked: false }
     }
 
     /// Delivers messages until the response ends or `is_enough`.
@@ -63,18 +64,19 @@ impl<'a> Events<'a> {
         response: &mut Response,
         is_enough: &mut dyn FnMut(&mut Self) -> bool,
     ) -> io::Result<()> {
-        let (link, mut collector, mut buffer) = (self.link, Collector::default(), [0; READ_BYTES]);
+        let (transport, mut collector, mut buffer) =
+            (self.transport, Collector::default(), [0; READ_BYTES]);
         self.parser.reconnect();
         while !is_enough(self)
             && let length @ 1.. = response.read(&mut buffer)?
         {
             let mut has_message = false;
             self.parser.feed(&buffer[..length], &mut |piece| match piece {
-                Piece::Data(data) => collector.push(data, link.server.max_message_bytes),
+                Piece::Data(data) => collector.push(data, transport.server.max_message_bytes),
                 Piece::End(kind) => {
                     let mut event = std::mem::take(&mut collector);
                     if kind == b"message" {
-                        event.deliver(link);
+                        event.deliver(transport);
                         has_message = true;
                     } else if kind == b"endpoint" && event.bytes.len() <= MAX_FIELD_BYTES {
                         self.endpoint = String::from_utf8(event.bytes).ok();
@@ -82,14 +84,14 @@ impl<'a> Events<'a> {
                 }
             });
             if has_message {
-                link.listener.flush();
+                transport.listener.flush();
             }
         }
         Ok(())
     }
 }
 
-impl Link {
+impl Transport {
     /// Reads a body that is no event stream, and returns its start, for use in an error.
     #[inline(never)]
     pub fn read_body(&self, response: &mut Response, holds_answers: bool) -> io::Result<Vec<u8>> {
@@ -111,7 +113,8 @@ impl Link {
         Ok(start)
     }
 
-    /// Notes which requests the message answers, and passes it on unless it is for us.
+    /// Marks the requests that the message answers, and forwards it unless it answers a request of
+    /// our own.
     fn deliver(&self, frame: Frame<'_>) {
         let (Frame::Whole(bytes) | Frame::Oversized(bytes)) = frame;
         let envelope;
@@ -131,10 +134,10 @@ impl Link {
             let is_ours = exchange.message.id.as_ref() != Some(&id);
             if is_ours || exchange.message.role == Role::Initialize {
                 *lock(&exchange.answer) = Some(response.raw().into());
-            } else if exchange.message.is_standing && is_result(response) {
-                state.standing.note(&exchange.message.body);
+            } else if exchange.message.is_restorable && is_result(response) {
+                state.restorable.record(&exchange.message.body);
             }
-            if state.sleepers > 0 {
+            if state.waiters > 0 {
                 exchange.task.wake();
             }
             drop(state);

@@ -1,7 +1,7 @@
-//! Why an exchange failed, in words for whoever waits on it.
+//! Why an exchange failed, and the message that the client gets for it.
 
 use super::message::id_of;
-use super::server::Server;
+use super::server::RemoteServer;
 use crate::base::Error;
 use crate::base::text::shorten;
 use crate::http::client::{MAY_HAVE_RUN, Response};
@@ -10,19 +10,19 @@ use crate::protocol::RequestId;
 
 const MAX_EXCERPT_BYTES: usize = 300;
 
-pub type Outcome<T = ()> = Result<T, Failure>;
+pub type ExchangeResult<T = ()> = Result<T, ExchangeError>;
 
-pub enum Failure {
+pub enum ExchangeError {
     Broken(Error),
     /// The server wants credentials that we do not have.
     Unauthorized(Error),
-    Rejected(Box<Rejection>),
+    Unexpected(Box<UnexpectedResponse>),
 }
 
 /// An HTTP response that is not the answer.
-pub struct Rejection {
+pub struct UnexpectedResponse {
     pub status: u16,
-    /// Of a JSON-RPC error in the body.
+    /// The code of a JSON-RPC error in the body.
     pub code: Option<i64>,
     pub id: Option<RequestId>,
     /// The body is neither empty nor a JSON-RPC error, so it may come from running the request.
@@ -32,14 +32,15 @@ pub struct Rejection {
     excerpt: Option<String>,
 }
 
-impl Rejection {
-    pub fn new(server: &Server, response: &Response, body: &[u8]) -> Self {
+impl UnexpectedResponse {
+    pub fn new(server: &RemoteServer, response: &Response, body: &[u8]) -> Self {
         let (status, text) = (response.status, String::from_utf8_lossy(body));
         let document = Document::parse(&*text).ok();
         let root = document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root);
         let error = root.get("error").filter(|error| error.get_str("message").is_some());
         let code = error.and_then(|error| error.get("code")?.raw().parse().ok());
-        // The agent reads this, and part of a token is no longer recognised once it is cut.
+        // Redact before shortening: the agent reads this text, and a token that is cut is no longer
+        // recognised.
         let cleared = |json: &str| server.scanner.redact_json(json).unwrap_or_else(|| json.into());
         let text = text.trim();
         let is_readable = !text.is_empty() && !text.starts_with('<');
@@ -55,8 +56,9 @@ impl Rejection {
         }
     }
 
-    /// The server's own error, if it is about the request. Clients tell the eras apart by it,
-    /// but a server may have refused the request before it read the id.
+    /// A reply with the server's own error, if that error is about the request. Clients use it to
+    /// detect the protocol revision. It gets our id, since the server may have refused before it
+    /// read the id.
     pub fn server_reply(&self, id: &RequestId) -> Option<String> {
         let is_about_request = self.id.as_ref() == Some(id)
             || matches!(self.code, Some(-32022..=-32020 | -32602 | -32601));
@@ -83,52 +85,52 @@ fn advice(response: &Response) -> String {
     .into()
 }
 
-impl Failure {
-    pub fn rejection(&self) -> Option<&Rejection> {
+impl ExchangeError {
+    pub fn unexpected(&self) -> Option<&UnexpectedResponse> {
         match self {
-            Self::Rejected(rejection) => Some(rejection),
+            Self::Unexpected(unexpected) => Some(unexpected),
             Self::Broken(_) | Self::Unauthorized(_) => None,
         }
     }
 
-    /// Whether asking again soon is pointless. After 409 it is not: the server has yet to
-    /// notice the end of our last connection.
+    /// Whether a retry is pointless for now. Status 409 is worth a retry: it means that the server
+    /// has not yet noticed the end of our last connection.
     pub fn is_final(&self) -> bool {
         match self {
             Self::Broken(_) => false,
             Self::Unauthorized(_) => true,
-            Self::Rejected(no) => !matches!(no.status, 408 | 409 | 429 | 500 | 502..),
+            Self::Unexpected(response) => !matches!(response.status, 408 | 409 | 429 | 500 | 502..),
         }
     }
 
-    /// Holds no text from the server, and so no secret that it might repeat.
+    /// A description without any text from the server, which might repeat a secret.
     pub fn summary(&self) -> String {
         match self {
             Self::Broken(error) | Self::Unauthorized(error) => error.to_string(),
-            Self::Rejected(rejection) => rejection.summary.clone(),
+            Self::Unexpected(unexpected) => unexpected.summary.clone(),
         }
     }
 
     pub fn reason(&self) -> String {
-        match self.rejection().and_then(|rejection| rejection.excerpt.as_ref()) {
+        match self.unexpected().and_then(|unexpected| unexpected.excerpt.as_ref()) {
             Some(text) => format!("{}. It said: {text}", self.summary()),
             None => self.summary(),
         }
     }
 }
 
-pub fn rejection<T>(outcome: &Outcome<T>) -> Option<&Rejection> {
-    outcome.as_ref().err().and_then(Failure::rejection)
+pub fn unexpected<T>(result: &ExchangeResult<T>) -> Option<&UnexpectedResponse> {
+    result.as_ref().err().and_then(ExchangeError::unexpected)
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ExchangeError {
     fn from(error: Error) -> Self {
         Self::Broken(error)
     }
 }
 
-impl From<Rejection> for Failure {
-    fn from(rejection: Rejection) -> Self {
-        Self::Rejected(Box::new(rejection))
+impl From<UnexpectedResponse> for ExchangeError {
+    fn from(unexpected: UnexpectedResponse) -> Self {
+        Self::Unexpected(Box::new(unexpected))
     }
 }

@@ -1,7 +1,7 @@
 //! What the transport must know of a message on its way to the server.
 
-use super::mirror::Modern;
-use super::standing::STANDING_METHODS;
+use super::mirror::MirroredFields;
+use super::restorable::RESTORABLE_METHODS;
 use crate::base::{Context, Result};
 use crate::json::{Document, Json};
 use crate::protocol::{DOWN_TO_META, RequestId};
@@ -12,23 +12,23 @@ pub enum Role {
     Initialized,
     Request,
     Notification,
-    /// Also a batch, since the session core splits all others up.
+    /// A response, or a batch of responses. The session core splits every other batch.
     Response,
 }
 
-pub struct Message {
+pub struct OutgoingMessage {
     pub body: String,
     pub role: Role,
-    /// Of a request.
+    /// The id, if this is a request.
     pub id: Option<RequestId>,
     /// The request that it cancels.
     pub cancels: Option<RequestId>,
-    /// Its effect lasts as long as the session.
-    pub is_standing: bool,
-    pub modern: Option<Modern>,
+    /// Whether its effect lasts as long as the session, and so must be restored in a new one.
+    pub is_restorable: bool,
+    pub modern: Option<MirroredFields>,
 }
 
-impl Message {
+impl OutgoingMessage {
     pub fn read(body: &str) -> Result<Self> {
         let document = Document::outline(body, DOWN_TO_META).context(|| "cannot send a message")?;
         let root = document.root();
@@ -47,10 +47,10 @@ impl Message {
             }
             _ => None,
         };
-        let modern = Modern::read(root).filter(|_| role != Role::Initialize);
-        let is_standing = method.is_some_and(|method| STANDING_METHODS.contains(&&*method));
+        let modern = MirroredFields::read(root).filter(|_| role != Role::Initialize);
+        let is_restorable = method.is_some_and(|method| RESTORABLE_METHODS.contains(&&*method));
         let body = body.to_owned();
-        Ok(Self { body, role, id, cancels, is_standing, modern })
+        Ok(Self { body, role, id, cancels, is_restorable, modern })
     }
 
     pub fn is_modern(&self, method: &str) -> bool {

@@ -12,19 +12,20 @@ use crate::protocol::{header, meta};
 
 pub const VERSION_HEADER: HeaderName = HeaderName::from_static(header::VERSION);
 const ANNOTATION: &str = "x-mcp-header";
-/// Past this, we forget them all, and learn a tool's headers again when a call needs them.
+/// The limit on remembered tools. Past it we forget them all, and learn a tool's headers again when
+/// a call needs them.
 const MAX_TOOLS: usize = 4096;
-/// For a tool's name, and the names and property paths of its headers, together.
+/// The size limit for a tool's name and the names and property paths of its headers, together.
 const MAX_BYTES_PER_TOOL: usize = 16 * 1024;
 
 /// The parts of a 2026-07-28 message that its headers repeat.
-pub struct Modern {
+pub struct MirroredFields {
     pub version: String,
     pub method: String,
     pub name: Option<String>,
 }
 
-impl Modern {
+impl MirroredFields {
     /// `None` for a message of an earlier revision.
     pub fn read(message: Json<'_>) -> Option<Self> {
         let params = message.get("params")?;
@@ -50,7 +51,7 @@ struct Mirror {
 }
 
 impl Mirrors {
-    pub fn headers(&self, message: &Modern, body: &str) -> Vec<(HeaderName, HeaderValue)> {
+    pub fn headers(&self, message: &MirroredFields, body: &str) -> Vec<(HeaderName, HeaderValue)> {
         let mut headers = Vec::new();
         let mut add = |name, text: &str| headers.extend(encode(text).map(|value| (name, value)));
         add(VERSION_HEADER, &message.version);
@@ -109,7 +110,8 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// `is_reachable` says that only `properties` lead here.
+    /// Collects the header annotations in a schema. `is_reachable` is true if the path to it has
+    /// only `properties` keywords.
     fn visit(&mut self, schema: Json<'a>, is_reachable: bool) -> Result<(), &'static str> {
         schema.items().try_for_each(|item| self.visit(item, false))?;
         for (keyword, value) in schema.members() {
@@ -152,7 +154,8 @@ impl<'a> Search<'a> {
     }
 }
 
-/// A list of types may also allow null, for which no header is sent.
+/// Whether a header can carry this type. A list of types may also allow null, for which no header
+/// is sent.
 fn is_primitive(types: Json<'_>) -> bool {
     let mut others = types.items().filter(|name| name.raw() != r#""null""#).peekable();
     matches!(types.as_str().as_deref(), Some("string" | "integer" | "boolean"))
@@ -170,7 +173,8 @@ fn as_text(value: Json<'_>) -> Option<String> {
     }
 }
 
-/// Whether a client's header says what ours would. It may wrap a name or an argument at will.
+/// Whether a client's header has the value that we would send. The client may base64-encode a name
+/// or an argument even where that is not needed.
 pub fn agrees(name: &str, given: &str, ours: &str) -> bool {
     let may_be_wrapped = name != header::VERSION && name != header::METHOD;
     let wrapped =

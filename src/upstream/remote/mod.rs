@@ -7,13 +7,13 @@
 mod delivery;
 mod exchange;
 mod failure;
-mod link;
 mod message;
 pub mod mirror;
+mod restorable;
 mod server;
 mod session;
-mod standing;
 mod streams;
+mod transport;
 
 use std::io;
 use std::sync::Arc;
@@ -22,38 +22,41 @@ use std::time::Duration;
 use super::{Listener, Upstream};
 use crate::base::Result;
 use crate::config::{Remote, Settings};
-use link::Link;
-use message::Message;
-use server::Server;
+use message::OutgoingMessage;
+use server::RemoteServer;
+use transport::Transport;
 
-const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
-const ABORTING_PATIENCE: Duration = Duration::from_millis(300);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+const ABORT_TIMEOUT: Duration = Duration::from_millis(300);
 
-/// Causes no network traffic until the first message.
+/// Prepares a connection. There is no network traffic until the first message.
 pub fn connect(
     settings: &Settings,
     remote: &Remote,
     listener: Arc<dyn Listener>,
 ) -> Result<Box<dyn Upstream>> {
-    Ok(Box::new(Connection(Arc::new(Link::new(Server::shared(settings, remote)?, listener)))))
+    Ok(Box::new(Connection(Arc::new(Transport::new(
+        RemoteServer::shared(settings, remote)?,
+        listener,
+    )))))
 }
 
-struct Connection(Arc<Link>);
+struct Connection(Arc<Transport>);
 
 impl Upstream for Connection {
     fn send(&self, lines: &str) -> io::Result<()> {
         for line in lines.lines() {
-            self.0.accept(Message::read(line).map_err(io::Error::other)?)?;
+            self.0.accept(OutgoingMessage::read(line).map_err(io::Error::other)?)?;
         }
         Ok(())
     }
 
     fn close(&self) {
-        self.0.close(CLOSING_PATIENCE);
+        self.0.close(CLOSE_TIMEOUT);
     }
 
     fn abort(&self) {
-        self.0.close(ABORTING_PATIENCE);
+        self.0.close(ABORT_TIMEOUT);
     }
 }
 

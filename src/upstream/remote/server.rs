@@ -7,17 +7,17 @@ use std::sync::{Arc, Mutex};
 use ureq::http::header::AUTHORIZATION;
 use ureq::http::{HeaderName, HeaderValue, Method};
 
-use super::failure::{Failure, Outcome, Rejection};
+use super::failure::{ExchangeError, ExchangeResult, UnexpectedResponse};
 use super::mirror::Mirrors;
 use crate::auth::{Challenge, Credentials};
 use crate::base::{Error, Result, lock};
 use crate::config::{Remote, Settings};
-use crate::http::client::{Abort, Client, Patience, Request, Response, Url};
+use crate::http::client::{Abort, Client, Request, Response, Timeout, Url};
 use crate::secrets::Scanner;
 
 const MAX_REDIRECTS: usize = 3;
 
-pub struct Server {
+pub struct RemoteServer {
     pub url: Url,
     pub max_message_bytes: usize,
     pub mirrors: Mirrors,
@@ -30,18 +30,19 @@ pub struct Server {
 
 pub type Headers = Vec<(HeaderName, HeaderValue)>;
 
-pub struct Ask<'a> {
+pub struct ServerRequest<'a> {
     pub method: Method,
     pub url: &'a Url,
     pub headers: Headers,
     pub body: &'a str,
-    pub patience: Patience,
+    pub timeout: Timeout,
 }
 
-impl Server {
-    /// One for each configured server, however many sessions the gateway opens to it.
+impl RemoteServer {
+    /// Returns the one instance for this configured server, which all of the gateway's sessions
+    /// share.
     pub fn shared(settings: &Settings, remote: &Remote) -> Result<Arc<Self>> {
-        static SERVERS: Mutex<Vec<Arc<Server>>> = Mutex::new(Vec::new());
+        static SERVERS: Mutex<Vec<Arc<RemoteServer>>> = Mutex::new(Vec::new());
         let url = Url::parse(&remote.url)?;
         let identity = (settings.server_id.clone(), settings.state_dir.clone());
         let mut servers = lock(&SERVERS);
@@ -65,7 +66,7 @@ impl Server {
         Ok(server)
     }
 
-    /// The server may send us to other addresses, but only within its origin, since every
+    /// Resolves an address that the server gave us. It must be in the server's origin, since every
     /// request carries its credentials.
     pub fn own_url(&self, base: &Url, reference: &str) -> Result<Url> {
         let origin = self.url.origin();
@@ -81,13 +82,14 @@ impl Server {
     }
 
     /// Sends with the server's headers and credentials. Only a 2xx response is returned.
-    pub fn ask(&self, ask: &Ask<'_>, abort: &Abort) -> Outcome<Response> {
-        let mut url = Cow::Borrowed(ask.url);
+    pub fn send(&self, spec: &ServerRequest<'_>, abort: &Abort) -> ExchangeResult<Response> {
+        let mut url = Cow::Borrowed(spec.url);
         let (mut redirects, mut was_refused) = (0, false);
         loop {
-            let authorization = self.credentials.authorization().map_err(Failure::Unauthorized)?;
-            let request = self.request(ask, authorization.as_deref())?;
-            let mut response = self.client.open(&url, request, ask.patience, abort)?;
+            let authorization =
+                self.credentials.authorization().map_err(ExchangeError::Unauthorized)?;
+            let request = self.request(spec, authorization.as_deref())?;
+            let mut response = self.client.open(&url, request, spec.timeout, abort)?;
             if response.is_success() {
                 return Ok(response);
             }
@@ -97,7 +99,8 @@ impl Server {
                     redirects += 1;
                     url = Cow::Owned(self.own_url(&url, location)?);
                 }
-                // A 403 that asks for no other token may come from running the request.
+                // Retry a 403 only if it has a challenge: a plain 403 may come from running the
+                // request.
                 (status @ (401 | 403), _)
                     if status == 401 || Challenge::parse(&challenge) != Challenge::default() =>
                 {
@@ -106,23 +109,27 @@ impl Server {
                     } else {
                         self.credentials.rejected(authorization.as_deref(), status, &challenge)
                     };
-                    renewed.map_err(Failure::Unauthorized)?;
+                    renewed.map_err(ExchangeError::Unauthorized)?;
                 }
                 _ => {
                     let (body, is_whole) = response.error_body();
-                    let mut rejection = Rejection::new(self, &response, &body);
-                    rejection.is_unclear |= !is_whole;
-                    return Err(rejection.into());
+                    let mut unexpected = UnexpectedResponse::new(self, &response, &body);
+                    unexpected.is_unclear |= !is_whole;
+                    return Err(unexpected.into());
                 }
             }
         }
     }
 
-    fn request<'a>(&self, ask: &Ask<'a>, authorization: Option<&str>) -> Result<Request<&'a [u8]>> {
-        let mut request = Request::new(ask.body.as_bytes());
-        *request.method_mut() = ask.method.clone();
+    fn request<'a>(
+        &self,
+        spec: &ServerRequest<'a>,
+        authorization: Option<&str>,
+    ) -> Result<Request<&'a [u8]>> {
+        let mut request = Request::new(spec.body.as_bytes());
+        *request.method_mut() = spec.method.clone();
         let headers = request.headers_mut();
-        for (name, value) in self.headers.iter().chain(&ask.headers) {
+        for (name, value) in self.headers.iter().chain(&spec.headers) {
             headers.insert(name, value.clone());
         }
         if let Some(value) = authorization {

@@ -1,4 +1,5 @@
-//! The sessions of the revisions before 2026-07-28: opened, renewed out of sight, and ended.
+//! Opens, renews and ends the sessions of the revisions before 2026-07-28. The client never sees a
+//! renewal.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, channel};
@@ -7,29 +8,29 @@ use std::time::{Duration, Instant};
 
 use ureq::http::{HeaderName, HeaderValue, Method};
 
-use super::CLOSING_PATIENCE;
+use super::CLOSE_TIMEOUT;
 use super::delivery::is_result;
-use super::failure::{Outcome, Rejection, rejection};
-use super::link::{Exchange, Link, Task};
-use super::message::Message;
+use super::failure::{ExchangeResult, UnexpectedResponse, unexpected};
+use super::message::OutgoingMessage;
 use super::mirror::VERSION_HEADER;
-use super::server::{Ask, Headers};
-use super::standing::Standing;
+use super::restorable::RestorableState;
+use super::server::{Headers, ServerRequest};
 use super::streams::Listening;
+use super::transport::{Exchange, Task, Transport};
 use crate::base::{Error, lock, warn};
-use crate::http::client::{Abort, Patience, Url};
+use crate::http::client::{Abort, Timeout, Url};
 use crate::http::workers;
 use crate::json::{Document, Json};
 use crate::protocol::header;
 
 pub const SESSION_HEADER: HeaderName = HeaderName::from_static(header::SESSION);
-/// A server drops what it would send on a GET stream that is not open yet. But some send that
-/// stream's head only with its first event, so requests wait no longer than this.
-const STREAM_HEAD_START: Duration = Duration::from_millis(200);
+/// How long requests wait for the GET stream to open, since a server drops what it would send there
+/// before that. The wait is short because some servers send the headers only with the first event.
+const STREAM_OPEN_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// The default one stands for no handshake at all.
+/// A session with the server. The default value means that there was no handshake.
 #[derive(Default)]
-pub struct Session {
+pub struct RemoteSession {
     pub id: OnceLock<HeaderValue>,
     /// Where to post under HTTP+SSE.
     pub endpoint: OnceLock<Url>,
@@ -37,17 +38,17 @@ pub struct Session {
     pub listening: Mutex<Listening>,
     version: OnceLock<HeaderValue>,
     /// The `params` of the client's `initialize`.
-    greeting: String,
+    initialize_params: String,
     is_lost: AtomicBool,
 }
 
-impl Session {
+impl RemoteSession {
     pub fn headers(&self) -> Headers {
         let known = [(SESSION_HEADER, &self.id), (VERSION_HEADER, &self.version)];
         known.into_iter().filter_map(|(name, value)| Some((name, value.get()?.clone()))).collect()
     }
 
-    /// The next request will open another.
+    /// Marks the session as lost, so that the next request opens a new one.
     pub fn lose(&self) {
         self.is_lost.store(true, Ordering::SeqCst);
     }
@@ -61,7 +62,7 @@ impl Session {
     }
 
     /// Takes the version from the response to `initialize`, and says whether it had one.
-    fn agree(&self, response: &str) -> bool {
+    fn adopt_version(&self, response: &str) -> bool {
         let version = Document::outline(response, 2).ok().and_then(|response| {
             response.root().get("result")?.get_str("protocolVersion")?.parse().ok()
         });
@@ -69,54 +70,70 @@ impl Session {
     }
 }
 
-impl Link {
-    pub fn session(&self) -> Arc<Session> {
+impl Transport {
+    pub fn session(&self) -> Arc<RemoteSession> {
         lock(&self.state).session.clone()
     }
 
-    /// The session once no handshake is under way.
-    pub fn settled_session(&self) -> Arc<Session> {
+    /// Returns the session, after waiting for any handshake to finish.
+    pub fn settled_session(&self) -> Arc<RemoteSession> {
         let _turn = lock(&self.handshake);
         self.session()
     }
 
-    /// If it fails on the way, as for want of a login, the next request tries the handshake.
-    pub fn initialize(self: &Arc<Self>, exchange: &Exchange) -> Outcome {
+    /// Sends the client's `initialize`. If it gets no answer, for example for lack of a login, the
+    /// next request repeats the handshake.
+    pub fn initialize(self: &Arc<Self>, exchange: &Exchange) -> ExchangeResult {
         let _turn = lock(&self.handshake);
         let request = Document::outline(&*exchange.message.body, 1).map_err(Error::new)?;
         let session = self.replace_session(request.root().get("params").map_or("{}", Json::raw));
-        lock(&self.state).standing = Standing::default();
-        let outcome = self.greet(exchange, &exchange.message, &session);
+        lock(&self.state).restorable = RestorableState::default();
+        let result = self.post_initialize(exchange, &exchange.message, &session);
         match lock(&exchange.answer).take() {
-            Some(answer) => _ = session.agree(&answer),
+            Some(answer) => _ = session.adopt_version(&answer),
             None => session.lose(),
         }
-        outcome
+        result
     }
 
-    /// Of many requests that find the session lost, the first renews it for all.
-    pub fn live_session(self: &Arc<Self>, exchange: &Arc<Exchange>) -> Outcome<Arc<Session>> {
+    /// Returns the session, and renews it first if it is lost. Concurrent requests share one
+    /// renewal.
+    pub fn live_session(
+        self: &Arc<Self>,
+        exchange: &Arc<Exchange>,
+    ) -> ExchangeResult<Arc<RemoteSession>> {
         let _turn = lock(&self.handshake);
         let mut session = self.session();
         if session.is_lost() {
-            session = self.replace_session(&session.greeting);
+            session = self.replace_session(&session.initialize_params);
             self.renew(exchange, &session).inspect_err(|_| session.lose())?;
         }
         Ok(session)
     }
 
-    fn renew(self: &Arc<Self>, exchange: &Arc<Exchange>, session: &Arc<Session>) -> Outcome {
-        let greet = &mut |initialize: &Message| self.greet(exchange, initialize, session);
-        if !session.agree(&self.own_request(exchange, "initialize", &session.greeting, greet)?) {
+    fn renew(
+        self: &Arc<Self>,
+        exchange: &Arc<Exchange>,
+        session: &Arc<RemoteSession>,
+    ) -> ExchangeResult {
+        let post_initialize =
+            &mut |initialize: &OutgoingMessage| self.post_initialize(exchange, initialize, session);
+        if !session.adopt_version(&self.own_request(
+            exchange,
+            "initialize",
+            &session.initialize_params,
+            post_initialize,
+        )?) {
             let origin = self.server.url.origin();
             let refusal = format!("{origin} refuses to open a new session; see its log");
             return Err(Error::new(refusal).into());
         }
-        let ready = Message::read(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)?;
+        let ready =
+            OutgoingMessage::read(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)?;
         self.confirm(exchange, &ready, session)?;
-        let standing = lock(&self.state).standing.requests();
-        for (method, params) in standing {
-            let post = &mut |request: &Message| self.post(exchange, request, session);
+        let restorable = lock(&self.state).restorable.requests();
+        for (method, params) in restorable {
+            let post = &mut |request: &OutgoingMessage| self.post(exchange, request, session);
             match self.own_request(exchange, method, &params, post) {
                 Ok(answer)
                     if Document::outline(&answer, 1).is_ok_and(|it| is_result(it.root())) => {}
@@ -128,8 +145,11 @@ impl Link {
         Ok(())
     }
 
-    fn replace_session(&self, greeting: &str) -> Arc<Session> {
-        let session = Arc::new(Session { greeting: greeting.into(), ..Session::default() });
+    fn replace_session(&self, initialize_params: &str) -> Arc<RemoteSession> {
+        let session = Arc::new(RemoteSession {
+            initialize_params: initialize_params.into(),
+            ..RemoteSession::default()
+        });
         let mut state = lock(&self.state);
         let old = std::mem::replace(&mut state.session, session.clone());
         old.stream.stop();
@@ -142,29 +162,30 @@ impl Link {
     }
 
     /// Posts `initialize`, and finds out which transport the server speaks.
-    fn greet(
+    fn post_initialize(
         self: &Arc<Self>,
         exchange: &Exchange,
-        initialize: &Message,
-        session: &Arc<Session>,
-    ) -> Outcome {
-        let outcome = self.post(exchange, initialize, session);
-        let was_not_understood =
-            |no: &Rejection| matches!(no.status, 400 | 404 | 405) && no.id != initialize.id;
-        if rejection(&outcome).is_some_and(was_not_understood) && self.find_endpoint(session)? {
+        initialize: &OutgoingMessage,
+        session: &Arc<RemoteSession>,
+    ) -> ExchangeResult {
+        let result = self.post(exchange, initialize, session);
+        let was_not_understood = |response: &UnexpectedResponse| {
+            matches!(response.status, 400 | 404 | 405) && response.id != initialize.id
+        };
+        if unexpected(&result).is_some_and(was_not_understood) && self.find_endpoint(session)? {
             return self.post(exchange, initialize, session);
         }
-        outcome
+        result
     }
 
     /// Posts `notifications/initialized`, and opens the GET stream.
     pub fn confirm(
         self: &Arc<Self>,
         exchange: &Exchange,
-        initialized: &Message,
-        session: &Arc<Session>,
-    ) -> Outcome {
-        let outcome = self.post(exchange, initialized, session);
+        initialized: &OutgoingMessage,
+        session: &Arc<RemoteSession>,
+    ) -> ExchangeResult {
+        let result = self.post(exchange, initialized, session);
         if session.endpoint.get().is_none() && session.version.get().is_some() {
             let mut listening = lock(&session.listening);
             if matches!(*listening, Listening::Never) {
@@ -172,22 +193,27 @@ impl Link {
             }
         }
         if let Some(opened) = self.listen(session) {
-            let _ = opened.recv_timeout(STREAM_HEAD_START);
+            let _ = opened.recv_timeout(STREAM_OPEN_TIMEOUT);
         }
-        outcome
+        result
     }
 
-    /// The channel closes once the server has been told.
-    pub fn end_session(&self, session: Arc<Session>) -> Receiver<()> {
+    /// Asks the server to delete the session. The returned channel closes when that is done.
+    pub fn end_session(&self, session: Arc<RemoteSession>) -> Receiver<()> {
         let (under_way, ended) = channel();
         if session.id.get().is_some() && !session.is_lost() {
             let server = self.server.clone();
             workers::run(Box::new(move || {
-                let (headers, patience) = (session.headers(), Patience::Total(CLOSING_PATIENCE));
-                let ask =
-                    Ask { method: Method::DELETE, url: &server.url, headers, body: "", patience };
+                let (headers, timeout) = (session.headers(), Timeout::Total(CLOSE_TIMEOUT));
+                let request = ServerRequest {
+                    method: Method::DELETE,
+                    url: &server.url,
+                    headers,
+                    body: "",
+                    timeout,
+                };
                 // A server need not support this.
-                let _ = server.ask(&ask, &Abort::default());
+                let _ = server.send(&request, &Abort::default());
                 drop(under_way);
             }));
         }

@@ -8,26 +8,29 @@ use ureq::http::header::ACCEPT;
 use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::delivery::Events;
-use super::failure::{Failure, Outcome, Rejection};
-use super::link::{Exchange, Link, State, Task};
-use super::message::{Message, Role};
-use super::server::Ask;
-use super::session::Session;
+use super::failure::{ExchangeError, ExchangeResult, UnexpectedResponse};
+use super::message::{OutgoingMessage, Role};
+use super::server::ServerRequest;
+use super::session::RemoteSession;
+use super::transport::{Exchange, State, Task, Transport};
 use crate::base::{Error, Result, lock};
-use crate::http::client::{Patience, Response, Url};
+use crate::http::client::{Response, Timeout, Url};
 use crate::http::sse::EVENT_STREAM;
 use crate::http::workers;
 
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(15);
-/// A router may have dropped a quiet connection without telling either end.
+/// A stream that is silent for this long is reopened, since a router may have dropped it without
+/// notice.
 const MAX_SILENCE: Duration = Duration::from_secs(300);
-/// Before reconnecting, where the server names no longer time. It doubles after each failure.
+/// The shortest delay before reconnecting. It doubles after each failure, and the server may ask
+/// for more.
 const MIN_RETRY: Duration = Duration::from_millis(100);
 const MAX_FAILURES: u32 = 4;
 /// A stream that brings nothing and ends sooner than this has failed.
 const SHORTEST_USEFUL_STREAM: Duration = Duration::from_secs(5);
-/// After a GET stream that never worked, so that a server whose GET is broken is left in peace.
-const REST: Duration = Duration::from_secs(60);
+/// The pause after a GET stream that never worked, so that we do not flood a server whose GET is
+/// broken.
+const FAILURE_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub enum Listening {
@@ -42,18 +45,18 @@ pub enum Listening {
     Active,
 }
 
-impl Link {
+impl Transport {
     /// Reads the stream that a POST opened, and resumes it if the server allows.
     pub fn read_answers(
         &self,
         exchange: &Exchange,
-        message: &Message,
-        session: &Session,
+        message: &OutgoingMessage,
+        session: &RemoteSession,
         mut response: Response,
-    ) -> Outcome {
+    ) -> ExchangeResult {
         let is_answered = |state: &State| !state.awaits(exchange, message);
-        // Reading on to the end keeps the connection, but only a client's request can afford
-        // to wait for a server that never ends the stream.
+        // Reading the stream to its end lets us reuse the connection. We do so only for a client's
+        // request, since other work must not wait for a server that never ends the stream.
         let lingers = std::ptr::eq(message, &exchange.message) && message.role == Role::Request;
         let mut events = Events::new(self);
         let cut = events.read(&mut response, &mut |_| !lingers && is_answered(&lock(&self.state)));
@@ -75,7 +78,7 @@ impl Link {
     }
 
     /// Opens the GET stream if it is paused. The channel closes at the server's first reaction.
-    pub fn listen(self: &Arc<Self>, session: &Arc<Session>) -> Option<Receiver<()>> {
+    pub fn listen(self: &Arc<Self>, session: &Arc<RemoteSession>) -> Option<Receiver<()>> {
         let mut listening = lock(&session.listening);
         let last_event_id = match &mut *listening {
             Listening::Paused { until, last_event_id } if *until <= Instant::now() => {
@@ -84,15 +87,20 @@ impl Link {
             _ => return None,
         };
         *listening = Listening::Active;
-        let (link, session, (opening, opened)) = (self.clone(), session.clone(), channel());
+        let (transport, session, (opening, opened)) = (self.clone(), session.clone(), channel());
         workers::run(Box::new(move || {
-            let next = link.read_get_stream(&session, last_event_id, opening);
-            link.stop_listening(&session, next);
+            let next = transport.read_get_stream(&session, last_event_id, opening);
+            transport.stop_listening(&session, next);
         }));
         Some(opened)
     }
 
-    fn read_get_stream(&self, session: &Session, id: Vec<u8>, opening: Sender<()>) -> Listening {
+    fn read_get_stream(
+        &self,
+        session: &RemoteSession,
+        id: Vec<u8>,
+        opening: Sender<()>,
+    ) -> Listening {
         let (mut events, is_resumed) = (Events::new(self), !id.is_empty());
         events.parser.last_event_id = id;
         let ended = self.follow(session, &session.stream, &mut events, &|_| false, Some(opening));
@@ -100,22 +108,23 @@ impl Link {
         let (now, last_event_id) = (Instant::now(), events.parser.last_event_id);
         match (failure.is_final(), events.has_worked) {
             (true, false) if !is_resumed => Listening::Never,
-            // It may be only the id that the server no longer knows.
+            // Retry without the event id, which may be all that the server has forgotten.
             (true, _) => Listening::Paused { until: now, last_event_id: Vec::new() },
             (false, true) => Listening::Paused { until: now, last_event_id },
-            (false, false) => Listening::Paused { until: now + REST, last_event_id },
+            (false, false) => Listening::Paused { until: now + FAILURE_PAUSE, last_event_id },
         }
     }
 
     /// Opens the stream of HTTP+SSE, and says whether the server has one.
-    pub fn find_endpoint(self: &Arc<Self>, session: &Arc<Session>) -> Result<bool> {
+    pub fn find_endpoint(self: &Arc<Self>, session: &Arc<RemoteSession>) -> Result<bool> {
         *lock(&session.listening) = Listening::Active;
-        let (link, streaming, (announce, announced)) = (self.clone(), session.clone(), channel());
+        let (transport, streaming, (announce, announced)) =
+            (self.clone(), session.clone(), channel());
         workers::run(Box::new(move || {
-            link.read_old_stream(&streaming, announce);
+            transport.read_old_stream(&streaming, announce);
             // Under this transport a session lasts as long as its stream.
             streaming.lose();
-            link.stop_listening(&streaming, Listening::Never);
+            transport.stop_listening(&streaming, Listening::Never);
         }));
         let endpoint = announced.recv_timeout(ENDPOINT_TIMEOUT).ok().transpose();
         if !matches!(endpoint, Ok(Some(_))) {
@@ -124,10 +133,10 @@ impl Link {
         Ok(endpoint?.is_some_and(|url| session.endpoint.set(url).is_ok()))
     }
 
-    fn read_old_stream(&self, session: &Session, announce: Sender<Result<Url>>) {
-        let mut response = match self.get(session, &session.stream, b"", Patience::UntilAborted) {
+    fn read_old_stream(&self, session: &RemoteSession, announce: Sender<Result<Url>>) {
+        let mut response = match self.get(session, &session.stream, b"", Timeout::UntilAborted) {
             Ok(response) => response,
-            Err(Failure::Rejected(_)) => return,
+            Err(ExchangeError::Unexpected(_)) => return,
             Err(failure) => {
                 let _ = announce.send(Err(Error::new(failure.summary())));
                 return;
@@ -144,22 +153,24 @@ impl Link {
         });
     }
 
-    fn stop_listening(&self, session: &Session, next: Listening) {
+    fn stop_listening(&self, session: &RemoteSession, next: Listening) {
         let state = lock(&self.state);
         *lock(&session.listening) = next;
-        state.exchanges.iter().for_each(|exchange| exchange.task.wake());
+        for exchange in &state.exchanges {
+            exchange.task.wake();
+        }
     }
 
     /// Reads a stream by GET, over as many connections as it takes, until `is_over`.
     /// `opening` is given for a stream that has had no connection yet.
     fn follow(
         &self,
-        session: &Session,
+        session: &RemoteSession,
         task: &Task,
         events: &mut Events<'_>,
         is_over: &dyn Fn(&State) -> bool,
         mut opening: Option<Sender<()>>,
-    ) -> Outcome {
+    ) -> ExchangeResult {
         let mut failures = 0;
         loop {
             let retry = events.parser.retry.unwrap_or_default().max(MIN_RETRY * (1 << failures));
@@ -168,7 +179,7 @@ impl Link {
                 return Ok(());
             }
             let (started, last_id) = (Instant::now(), events.parser.last_event_id.clone());
-            let opened = self.get(session, task, &last_id, Patience::Silence(MAX_SILENCE));
+            let opened = self.get(session, task, &last_id, Timeout::Silence(MAX_SILENCE));
             opening = None;
             let failure = match opened {
                 Err(failure) if failure.is_final() => return Err(failure),
@@ -176,8 +187,8 @@ impl Link {
                 Ok(mut response) => {
                     let _ = events.read(&mut response, &mut |_| is_over(&lock(&self.state)));
                     let is_polling = events.parser.retry.is_some();
-                    let is_barren = !is_polling && events.parser.last_event_id == last_id;
-                    is_barren.then(|| Error::new("the server ends the stream at once").into())
+                    let is_unproductive = !is_polling && events.parser.last_event_id == last_id;
+                    is_unproductive.then(|| Error::new("the server ends the stream at once").into())
                 }
             };
             match failure.filter(|_| started.elapsed() < SHORTEST_USEFUL_STREAM) {
@@ -190,20 +201,26 @@ impl Link {
 
     fn get(
         &self,
-        session: &Session,
+        session: &RemoteSession,
         task: &Task,
         last_event_id: &[u8],
-        patience: Patience,
-    ) -> Outcome<Response> {
+        timeout: Timeout,
+    ) -> ExchangeResult<Response> {
         let mut headers = session.headers();
         headers.push((ACCEPT, HeaderValue::from_static(EVENT_STREAM)));
         if let Some(id) = HeaderValue::from_bytes(last_event_id).ok().filter(|id| !id.is_empty()) {
             headers.push((HeaderName::from_static("last-event-id"), id));
         }
-        let ask = Ask { method: Method::GET, url: &self.server.url, headers, body: "", patience };
-        let response = self.server.ask(&ask, &task.abort)?;
+        let request = ServerRequest {
+            method: Method::GET,
+            url: &self.server.url,
+            headers,
+            body: "",
+            timeout,
+        };
+        let response = self.server.send(&request, &task.abort)?;
         if !response.has_media_type(EVENT_STREAM) {
-            return Err(Rejection::new(&self.server, &response, b"").into());
+            return Err(UnexpectedResponse::new(&self.server, &response, b"").into());
         }
         Ok(response)
     }

@@ -5,11 +5,11 @@ use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::failure::Outcome;
-use super::message::{Message, Role};
-use super::server::Server;
-use super::session::Session;
-use super::standing::Standing;
+use super::failure::ExchangeResult;
+use super::message::{OutgoingMessage, Role};
+use super::restorable::RestorableState;
+use super::server::RemoteServer;
+use super::session::RemoteSession;
 use crate::base::{Error, lock, wait_until, warn};
 use crate::http::client::Abort;
 use crate::http::workers;
@@ -17,14 +17,14 @@ use crate::protocol::{Frame, RequestId};
 use crate::upstream::Listener;
 
 const MAX_EXCHANGES: usize = 4096;
-/// A single message may be larger.
+/// The limit on the bytes of all pending messages. A single message may be larger.
 const MAX_HELD_BYTES: usize = 256 << 20;
-/// Streams that a server leaves open after it has answered on them.
+/// The limit on streams that a server leaves open after it has answered on them.
 const MAX_LINGERING: usize = 64;
 
-pub struct Link {
-    pub server: Arc<Server>,
-    /// Never called while `state` is locked: it may send.
+pub struct Transport {
+    pub server: Arc<RemoteServer>,
+    /// Must not be called while `state` is locked, because it may send a message.
     pub listener: Arc<dyn Listener>,
     pub state: Mutex<State>,
     /// Held during a handshake.
@@ -34,35 +34,35 @@ pub struct Link {
 
 #[derive(Default)]
 pub struct State {
-    pub session: Arc<Session>,
-    pub standing: Standing,
+    pub session: Arc<RemoteSession>,
+    pub restorable: RestorableState,
     /// The requests that await an answer, which may come on any stream.
     pub open: HashMap<RequestId, Arc<Exchange>>,
-    /// From their acceptance to their end.
+    /// Every exchange that has been accepted and has not ended.
     pub exchanges: Vec<Arc<Exchange>>,
     pub is_closed: bool,
-    /// How many tasks wait. Waking none is still a system call.
-    pub sleepers: usize,
+    /// How many tasks are waiting. At zero we skip the wake-up, which costs a system call.
+    pub waiters: usize,
     is_modern: bool,
     held_bytes: usize,
-    /// That messages are being dropped, since the server last caught up.
+    /// Whether we have warned of dropped messages since the server last caught up.
     has_warned: bool,
-    /// Nothing but a response overtakes `initialize` or `initialized`.
-    after_handshake: Lane,
-    /// Notifications keep their order.
-    notifications: Lane,
+    /// Holds back all messages except responses while `initialize` or `initialized` is under way.
+    after_handshake: SerialQueue,
+    /// Sends notifications one at a time, so that they keep their order.
+    notifications: SerialQueue,
 }
 
 #[derive(Default)]
-struct Lane {
+struct SerialQueue {
     is_blocked: bool,
     waiting: VecDeque<Arc<Exchange>>,
 }
 
 pub struct Exchange {
-    pub message: Message,
+    pub message: OutgoingMessage,
     pub task: Task,
-    /// To `initialize`, or to a request of our own that was made for this message's sake.
+    /// The answer to `initialize`, or to a request of our own that this message made necessary.
     pub answer: Mutex<Option<String>>,
 }
 
@@ -91,26 +91,31 @@ impl Task {
         is_over: &dyn Fn(&State) -> bool,
     ) -> MutexGuard<'a, State> {
         let is_done = |state: &mut State| is_over(state) || self.abort.is_aborted();
-        state.sleepers += 1;
+        state.waiters += 1;
         state = wait_until(&self.changed, state, limit, is_done);
-        state.sleepers -= 1;
+        state.waiters -= 1;
         state
     }
 }
 
 impl State {
-    /// The client may reuse an id as soon as it has the answer, so the exchange must match too.
-    pub fn awaits(&self, exchange: &Exchange, request: &Message) -> bool {
+    /// Whether this exchange still awaits an answer to the request. The id alone is not enough,
+    /// since the client may reuse it as soon as it has the answer.
+    pub fn awaits(&self, exchange: &Exchange, request: &OutgoingMessage) -> bool {
         let open = request.id.as_ref().and_then(|id| self.open.get(id));
         open.is_some_and(|open| std::ptr::eq(&**open, exchange))
     }
 
-    pub fn expect(&mut self, exchange: &Arc<Exchange>, request: &Message) {
+    pub fn expect(&mut self, exchange: &Arc<Exchange>, request: &OutgoingMessage) {
         self.open.extend(request.id.clone().map(|id| (id, exchange.clone())));
     }
 
-    /// The request's id, if it was still open.
-    pub fn withdraw(&mut self, exchange: &Exchange, request: &Message) -> Option<RequestId> {
+    /// Stops waiting for the request's answer. Returns its id if it was still open.
+    pub fn withdraw(
+        &mut self,
+        exchange: &Exchange,
+        request: &OutgoingMessage,
+    ) -> Option<RequestId> {
         let id = request.id.as_ref().filter(|_| self.awaits(exchange, request))?;
         self.open.remove_entry(id).map(|(id, _)| id)
     }
@@ -119,10 +124,12 @@ impl State {
         let answered = self.exchanges.iter().filter(|exchange| {
             exchange.message.role == Role::Request && !self.awaits(exchange, &exchange.message)
         });
-        answered.rev().skip(MAX_LINGERING).for_each(|exchange| exchange.task.stop());
+        for exchange in answered.rev().skip(MAX_LINGERING) {
+            exchange.task.stop();
+        }
     }
 
-    /// The exchanges whose turn has come.
+    /// Removes and returns the queued exchanges that may start now.
     fn take_due(&mut self) -> Vec<Arc<Exchange>> {
         let mut due = Vec::new();
         while let Some(exchange) = self.after_handshake.next() {
@@ -141,19 +148,19 @@ impl State {
     }
 }
 
-impl Lane {
+impl SerialQueue {
     fn next(&mut self) -> Option<Arc<Exchange>> {
         if self.is_blocked { None } else { self.waiting.pop_front() }
     }
 }
 
-impl Link {
-    pub fn new(server: Arc<Server>, listener: Arc<dyn Listener>) -> Self {
+impl Transport {
+    pub fn new(server: Arc<RemoteServer>, listener: Arc<dyn Listener>) -> Self {
         let (state, handshake, closing) = Default::default();
         Self { server, listener, state, handshake, closing }
     }
 
-    pub fn accept(self: &Arc<Self>, message: Message) -> io::Result<()> {
+    pub fn accept(self: &Arc<Self>, message: OutgoingMessage) -> io::Result<()> {
         let mut state = lock(&self.state);
         if state.is_closed {
             return Err(io::Error::other("the connection to the server is closed"));
@@ -165,8 +172,11 @@ impl Link {
             }
         }
         if let Some(id) = &message.cancels {
-            // Closing first keeps a cancellation from overtaking its request.
-            let cancelled = state.open.remove(id).inspect(|exchange| exchange.task.stop());
+            // Stop the request first, so that the cancellation cannot overtake it.
+            let cancelled = state.open.remove(id);
+            if let Some(exchange) = &cancelled {
+                exchange.task.stop();
+            }
             let is_told_by_closing = |cancelled: Arc<Exchange>| {
                 cancelled.message.modern.is_some() || cancelled.message.role == Role::Initialize
             };
@@ -200,7 +210,8 @@ impl Link {
         Ok(())
     }
 
-    /// Waiting for room instead would also hold up the cancellations that make room.
+    /// Fails a message because the queue is full. Waiting instead would also block the
+    /// cancellations that make room.
     fn refuse(self: &Arc<Self>, exchange: Arc<Exchange>) {
         let error = Error::new(format!(
             "not sent: the limit of {MAX_EXCHANGES} messages or {} MiB waiting for the server is \
@@ -210,31 +221,31 @@ impl Link {
         if exchange.message.id.is_none() {
             return warn(error);
         }
-        let link = self.clone();
-        workers::run(Box::new(move || link.report(&exchange, Err(error.into()))));
+        let transport = self.clone();
+        workers::run(Box::new(move || transport.report(&exchange, Err(error.into()))));
     }
 
     fn start(self: &Arc<Self>, due: Vec<Arc<Exchange>>) {
         for exchange in due {
-            let link = self.clone();
+            let transport = self.clone();
             workers::run(Box::new(move || {
                 if !exchange.task.abort.is_aborted() {
-                    link.report(&exchange, link.carry(&exchange));
+                    transport.report(&exchange, transport.send_exchange(&exchange));
                 }
-                link.finish(&exchange);
+                transport.finish(&exchange);
             }));
         }
     }
 
-    fn report(&self, exchange: &Exchange, outcome: Outcome) {
-        let Some(failure) = outcome.err().filter(|_| !exchange.task.abort.is_aborted()) else {
+    fn report(&self, exchange: &Exchange, result: ExchangeResult) {
+        let Some(failure) = result.err().filter(|_| !exchange.task.abort.is_aborted()) else {
             return;
         };
         if exchange.message.id.is_none() {
             return warn(format_args!("a message was not delivered: {}", failure.summary()));
         }
         let Some(id) = lock(&self.state).withdraw(exchange, &exchange.message) else { return };
-        match failure.rejection().and_then(|rejection| rejection.server_reply(&id)) {
+        match failure.unexpected().and_then(|unexpected| unexpected.server_reply(&id)) {
             Some(reply) => self.listener.receive(Frame::Whole(reply.as_bytes())),
             None => self.listener.fail(&id, &failure.reason()),
         }
@@ -259,20 +270,25 @@ impl Link {
         self.start(due);
     }
 
-    /// `patience` is for the last notifications to leave, and again for the session to end.
-    pub fn close(&self, patience: Duration) {
+    /// Closes the connection. `timeout` applies to sending the last notifications, and again to
+    /// ending the session.
+    pub fn close(&self, timeout: Duration) {
         let mut state = lock(&self.state);
         if std::mem::replace(&mut state.is_closed, true) {
             return;
         }
-        state.open.drain().for_each(|(_, exchange)| exchange.task.stop());
+        for (_, exchange) in state.open.drain() {
+            exchange.task.stop();
+        }
         let only_requests_remain =
             |state: &State| state.exchanges.iter().all(|other| other.message.id.is_some());
-        let state = self.closing.wait(state, patience, &only_requests_remain);
-        state.exchanges.iter().for_each(|exchange| exchange.task.stop());
+        let state = self.closing.wait(state, timeout, &only_requests_remain);
+        for exchange in &state.exchanges {
+            exchange.task.stop();
+        }
         let session = state.session.clone();
         session.stream.stop();
         drop(state);
-        let _ = self.end_session(session).recv_timeout(patience);
+        let _ = self.end_session(session).recv_timeout(timeout);
     }
 }

@@ -1,4 +1,5 @@
-//! A socket under ureq. With ureq's own, a request takes five system calls to send, not two.
+//! The TCP transport that we give ureq. It sends a request in two system calls, where ureq's takes
+//! five.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -11,17 +12,17 @@ use ureq::unversioned::transport::{
 };
 
 use super::failure::is_cut;
-use crate::http::impatient::Impatient;
+use crate::http::deadline_writer::DeadlineWriter;
 use crate::sys::sockets::is_quiet;
 
-/// Also the limit on a response's headers, as in Node.
+/// The size of the input buffer, which also limits a response's headers, as in Node.
 pub const BUFFER_BYTES: usize = 16 * 1024;
 
 #[derive(Debug)]
-pub struct Wire {
+pub struct TcpTransport {
     socket: Arc<TcpStream>,
     buffers: LazyBuffers,
-    /// A request's head waits for its body, so that the server is woken once.
+    /// Output is held until the body is written too, so that the server wakes only once.
     unsent: Vec<u8>,
     read_timeout: Option<Duration>,
     write_timeout: Option<Duration>,
@@ -29,8 +30,8 @@ pub struct Wire {
     is_cut: bool,
 }
 
-impl Wire {
-    /// Each address but the last gets half of the time that is left.
+impl TcpTransport {
+    /// Tries the addresses in turn. Each but the last gets half of the time that is left.
     pub fn connect(details: &ConnectionDetails<'_>) -> Result<Self, Error> {
         let (started, mut addresses) = (Instant::now(), details.addrs.iter());
         let socket = loop {
@@ -55,15 +56,16 @@ impl Wire {
         })
     }
 
-    /// A server may refuse a request and close before it has read the body. The rest is then
-    /// dropped, so that the refusal is read. This lies below TLS, which would give up.
+    /// Sends the held output. A server may refuse a request and close before it has read the body;
+    /// the rest is then dropped, so that we can read the refusal. This must happen below TLS, which
+    /// would treat the failed write as fatal.
     fn send_unsent(&mut self, timeout: NextTimeout) -> Result<(), Error> {
         if !self.is_cut && !self.unsent.is_empty() {
             let limit = limit(timeout.for_write())?;
             if std::mem::replace(&mut self.write_timeout, limit) != limit {
                 self.socket.set_write_timeout(limit)?;
             }
-            match Impatient(&self.socket).write_all(&self.unsent) {
+            match DeadlineWriter(&self.socket).write_all(&self.unsent) {
                 Err(error) if is_cut(error.kind()) => self.is_cut = true,
                 sent => sent.map_err(|error| failure(error, timeout.for_write()))?,
             }
@@ -73,7 +75,7 @@ impl Wire {
     }
 }
 
-impl Transport for Wire {
+impl Transport for TcpTransport {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
     }
@@ -102,7 +104,8 @@ impl Transport for Wire {
         Ok(amount > 0)
     }
 
-    /// ureq asks when it stores a connection and when it takes it out. The second time counts.
+    /// Whether the connection can be reused. ureq asks when it pools a connection and again when it
+    /// takes it out, and only the second answer matters.
     fn is_open(&mut self) -> bool {
         !self.is_cut && (std::mem::take(&mut self.has_just_read) || is_quiet(&self.socket))
     }

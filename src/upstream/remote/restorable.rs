@@ -1,4 +1,4 @@
-//! What the client has asked of the server for as long as the session lasts.
+//! The log level and the subscriptions, which are restored when the server has lost a session.
 
 use std::collections::HashSet;
 
@@ -8,19 +8,19 @@ use crate::json::{Document, quote};
 const SET_LEVEL: &str = "logging/setLevel";
 const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
-pub const STANDING_METHODS: [&str; 3] = [SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE];
+pub const RESTORABLE_METHODS: [&str; 3] = [SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE];
 const MAX_URI_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-pub struct Standing {
+pub struct RestorableState {
     log_level: Option<String>,
     uris: HashSet<String>,
     uri_bytes: usize,
 }
 
-impl Standing {
-    /// Takes in a request that the server has granted.
-    pub fn note(&mut self, request: &str) -> Option<()> {
+impl RestorableState {
+    /// Records the effect of a request that has succeeded.
+    pub fn record(&mut self, request: &str) -> Option<()> {
         let request = Document::outline(request, 2).ok()?;
         let (method, params) = (request.root().get_str("method")?, request.root().get("params")?);
         if method == SET_LEVEL {
