@@ -43,7 +43,7 @@ fn record(text: &str) {
     let state = ServerState { id: "written".into(), dir: SETTINGS.state_dir.clone() };
     let mut newest = Snapshot::take(&[state]).unwrap().newest(&Filter::default(), 1);
     assert_eq!(newest.next().unwrap().seq, seq);
-    assert!(newest.damage.take().is_empty());
+    assert!(newest.warnings.take().is_empty());
 }
 
 fn change_a_byte(body: &[u8]) {

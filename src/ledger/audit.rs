@@ -1,4 +1,4 @@
-//! Checking one receipts file against its chain and its entry in the index.
+//! Checks one receipts file against its hash chain and its entry in the index.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
@@ -13,20 +13,20 @@ use super::{chain, go};
 use crate::base::crypto::Hash;
 use crate::base::encoding::hex;
 
-/// What a file holds, up to its first fault.
+/// The result of checking one file. The counts stop at its first defect.
 #[derive(Default)]
-pub struct Audit {
-    /// Not counting the header.
+pub struct FileAudit {
+    /// The number of records, not counting the header.
     pub records: u64,
     pub calls: u64,
     /// Records after the head that the file's own writer signed.
     pub late_records: u64,
     /// The end of the file is not a whole record.
     pub is_torn: bool,
-    pub fault: Option<Fault>,
+    pub defect: Option<Defect>,
 }
 
-pub struct Fault {
+pub struct Defect {
     pub line: Option<u64>,
     pub what: &'static str,
 }
@@ -38,28 +38,32 @@ const CUT_OFF: &str = "the file ends before the head that the index has signed: 
 const ADDED: &str = "this was added after the file was closed";
 const CHANGED_SINCE: &str = "the file has changed since the index took it in";
 
-/// `on_hash` sees the hash of each line that follows from those before it.
-pub fn audit(dir: &Path, entry: &FileEntry, on_hash: &mut dyn FnMut(&Hash)) -> io::Result<Audit> {
+/// Checks the file that `entry` names. `on_hash` receives the hash of each line that verifies.
+pub fn audit(
+    dir: &Path,
+    entry: &FileEntry,
+    on_hash: &mut dyn FnMut(&Hash),
+) -> io::Result<FileAudit> {
     let path = dir.join(&entry.name);
     let metadata = path.metadata()?;
     let length = metadata.is_file().then_some(metadata.len()).ok_or(io::ErrorKind::NotFound)?;
-    let mut audit = Audit::default();
+    let mut audit = FileAudit::default();
     let mut lines = Lines::open(&path, 0..length)?;
     let checked = match entry.state {
         FileState::Unsigned => audit.follow_go_chain(&mut lines),
         _ => audit.follow_chain(&mut lines, entry, length, on_hash),
     };
     audit.is_torn |= lines.offset < length;
-    audit.fault = match checked {
+    audit.defect = match checked {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            Some(Fault { line: None, what: "a line is longer than any record" })
+            Some(Defect { line: None, what: "a line is longer than any record" })
         }
         other => other?,
     };
-    if let (None, Some(rest)) = (&audit.fault, &entry.rest)
+    if let (None, Some(rest)) = (&audit.defect, &entry.rest)
         && *rest != hash_from(&path, entry.bytes)?
     {
-        audit.fault = Some(Fault { line: None, what: CHANGED_SINCE });
+        audit.defect = Some(Defect { line: None, what: CHANGED_SINCE });
     }
     Ok(audit)
 }
@@ -72,24 +76,24 @@ pub fn hash_from(path: &Path, start: u64) -> io::Result<String> {
     Ok(hex(&hasher.finalize()))
 }
 
-impl Audit {
+impl FileAudit {
     fn follow_chain(
         &mut self,
         lines: &mut Lines,
         entry: &FileEntry,
         length: u64,
         on_hash: &mut dyn FnMut(&Hash),
-    ) -> io::Result<Option<Fault>> {
+    ) -> io::Result<Option<Defect>> {
         let mut head = chain::origin(&entry.name);
         let mut number = 1;
-        let fault = |number, what| Ok(Some(Fault { line: Some(number), what }));
+        let defect = |number, what| Ok(Some(Defect { line: Some(number), what }));
         loop {
             let is_signed = lines.offset < entry.bytes;
             if !is_signed && entry.state == FileState::Closed && lines.offset < length {
-                return fault(number, ADDED);
+                return defect(number, ADDED);
             }
             let Some((offset, line)) = lines.next()? else {
-                return if is_signed { fault(number, CUT_OFF) } else { Ok(None) };
+                return if is_signed { defect(number, CUT_OFF) } else { Ok(None) };
             };
             head = match chain::check(line, &head) {
                 Some(hash) => hash,
@@ -98,13 +102,13 @@ impl Audit {
                     self.is_torn = true;
                     return Ok(None);
                 }
-                None if line.ends_with(b"\r\n") => return fault(number, CRLF),
-                None => return fault(number, BROKEN_LINK),
+                None if line.ends_with(b"\r\n") => return defect(number, CRLF),
+                None => return defect(number, BROKEN_LINK),
             };
             let end = offset + line.len() as u64;
             if is_signed && end >= entry.bytes && (end, &*hex(&head)) != (entry.bytes, &entry.head)
             {
-                return fault(number, REHASHED);
+                return defect(number, REHASHED);
             }
             on_hash(&head);
             self.calls += u64::from(line.starts_with(DECISION_START));
@@ -114,12 +118,14 @@ impl Audit {
         }
     }
 
-    fn follow_go_chain(&mut self, lines: &mut Lines) -> io::Result<Option<Fault>> {
+    fn follow_go_chain(&mut self, lines: &mut Lines) -> io::Result<Option<Defect>> {
         let mut previous = go::GENESIS.to_owned();
         while let Some((_, line)) = lines.next()? {
             match go::Receipt::parse(line).filter(|receipt| receipt.follows(&previous)) {
                 Some(receipt) => receipt.hash.clone_into(&mut previous),
-                None => return Ok(Some(Fault { line: Some(self.records + 1), what: BROKEN_LINK })),
+                None => {
+                    return Ok(Some(Defect { line: Some(self.records + 1), what: BROKEN_LINK }));
+                }
             }
             self.records += 1;
             self.calls += 1;

@@ -1,4 +1,5 @@
-//! Getting records onto the disk and their heads into the index, away from the calls.
+//! The ledger's background threads. They sync records to disk, sign their heads into the index and
+//! run maintenance, so that an append does not wait for any of that.
 
 use std::fmt::Display;
 use std::io;
@@ -7,30 +8,30 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::index::{FileEntry, FileState};
-use super::notary::Notary;
 use super::recovery;
 use super::retention::Retention;
 use super::segment::Segment;
+use super::signer::IndexSigner;
 use crate::base::{Error, Result, files, lock, spawn, wait_until, warn};
 
-/// How long records gather before a sync that nobody has asked for.
+/// How long records accumulate before a sync that nobody has asked for.
 const SYNC_DELAY: Duration = Duration::from_millis(50);
 const INDEX_INTERVAL: Duration = Duration::from_millis(500);
-const FIRST_UPKEEP: Duration = Duration::from_secs(1);
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(3600);
-/// What a short-lived process spends on retention. The next one goes on from there.
-const UPKEEP_AT_EXIT: Duration = Duration::from_millis(500);
-const SYNC_PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_MAINTENANCE_DELAY: Duration = Duration::from_secs(1);
+const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(3600);
+/// How long a process spends on maintenance at exit. The next process continues from there.
+const MAINTENANCE_AT_EXIT: Duration = Duration::from_millis(500);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Guard<'a> = MutexGuard<'a, State>;
 
-/// What the ledger shares with its threads. Locks are taken in the order `is_tidy`, `signing`, `state`,
-/// the index's lock file.
+/// The state that the ledger shares with its threads. Locks are taken in this order:
+/// `maintenance_done`, `signing`, `state`, the index's lock file.
 pub struct Shared {
-    pub notary: Notary,
+    pub signer: IndexSigner,
     retention: Option<Retention>,
-    /// Whether a round of upkeep has run to its end.
-    is_tidy: Mutex<bool>,
+    /// Whether a round of maintenance has run to its end.
+    maintenance_done: Mutex<bool>,
     pub state: Mutex<State>,
     pub signing: Mutex<()>,
     sync_wanted: Condvar,
@@ -41,19 +42,20 @@ pub struct Shared {
 
 #[derive(Default)]
 pub struct State {
-    /// New records go to the last. The others await outcomes, or their closing entry.
+    /// The open files. New records go to the last. The others wait for outcomes, or to be marked
+    /// closed in the index.
     pub segments: Vec<Segment>,
     /// The sequence number of the last record.
     pub seq: u64,
     pub closed: bool,
-    progress: Progress,
-    /// When the start of a file last failed after a long wait, and why.
+    progress: SyncProgress,
+    /// When creating a file last failed after a long wait, and why.
     pub stall: Option<(Instant, Error)>,
     pub buffer: Vec<u8>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct SyncProgress {
     /// Every record up to this one has been through a sync.
     synced: u64,
     /// Records up to this one may be lost, and why.
@@ -68,11 +70,11 @@ struct Progress {
 }
 
 impl Shared {
-    pub fn new(notary: Notary, retention: Option<Retention>) -> Self {
+    pub fn new(signer: IndexSigner, retention: Option<Retention>) -> Self {
         Self {
-            notary,
+            signer,
             retention,
-            is_tidy: Mutex::default(),
+            maintenance_done: Mutex::default(),
             state: Mutex::default(),
             signing: Mutex::default(),
             sync_wanted: Condvar::new(),
@@ -83,7 +85,7 @@ impl Shared {
     }
 
     pub fn start_threads(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
-        let jobs: [fn(&Arc<Self>); 3] = [Self::keep_synced, Self::keep_indexed, Self::keep_tidy];
+        let jobs: [fn(&Arc<Self>); 3] = [Self::sync_loop, Self::index_loop, Self::maintenance_loop];
         for job in jobs.into_iter().skip(state.progress.threads) {
             let shared = Arc::clone(self);
             spawn("ledger", move || job(&shared))?;
@@ -92,7 +94,7 @@ impl Shared {
         Ok(())
     }
 
-    /// Wakes the syncing thread for the first record of a burst only.
+    /// Wakes the syncing thread if it is idle, which happens only for the first record of a burst.
     pub fn schedule_sync(&self, state: &mut State) {
         if std::mem::take(&mut state.progress.syncer_is_idle) {
             self.sync_wanted.notify_one();
@@ -117,9 +119,9 @@ impl Shared {
             if !state.progress.syncing {
                 self.sync_wanted.notify_one();
             }
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + SYNC_PATIENCE);
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + SYNC_TIMEOUT);
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
-                let cause = format!("the disk has not synced the receipts in {SYNC_PATIENCE:?}");
+                let cause = format!("the disk has not synced the receipts in {SYNC_TIMEOUT:?}");
                 return Err(io::Error::new(io::ErrorKind::TimedOut, cause));
             };
             state.progress.waiters += 1;
@@ -147,22 +149,22 @@ impl Shared {
             warn(error);
         }
         self.closing.notify_one();
-        if (last > 0 || self.retention.is_some()) && !*lock(&self.is_tidy) {
+        if (last > 0 || self.retention.is_some()) && !*lock(&self.maintenance_done) {
             let started = Instant::now();
-            self.tidy(&|| started.elapsed() < UPKEEP_AT_EXIT);
+            self.run_maintenance(&|| started.elapsed() < MAINTENANCE_AT_EXIT);
         }
     }
 
-    /// Gives up a file that can no longer be trusted to hold what was written to it. After a
-    /// failed sync the kernel may drop the data, and let the next sync succeed.
+    /// Stops writing to a file that may not hold what was written to it. After a failed sync the
+    /// kernel may drop the data and let the next sync succeed, so a retry would prove nothing.
     pub fn abandon(&self, state: &mut State, position: usize, cause: &dyn Display) {
-        let path = self.notary.dir.join(&state.segments.remove(position).name);
+        let path = self.signer.dir.join(&state.segments.remove(position).name);
         let cause = format!("receipts in {} may be lost: {cause}", path.display());
         warn(&cause);
         state.progress.failure = Some((state.seq, cause));
     }
 
-    fn keep_synced(self: &Arc<Self>) {
+    fn sync_loop(self: &Arc<Self>) {
         let mut state = lock(&self.state);
         let mut due = Instant::now() + SYNC_DELAY;
         let mut seen = 0;
@@ -179,7 +181,7 @@ impl Shared {
             } else if !left.is_zero() {
                 state = wait(&self.sync_wanted, state, left);
             } else {
-                // Sleep for good only after a whole delay without a record.
+                // Sleep without a timeout only after a whole delay has passed with no new record.
                 if std::mem::replace(&mut seen, state.seq) == state.seq && !is_behind {
                     state.progress.syncer_is_idle = true;
                     state = wait(&self.sync_wanted, state, Duration::MAX);
@@ -195,13 +197,13 @@ impl Shared {
         let behind = state.segments.iter().filter(|file| file.synced.bytes < file.written.bytes);
         let jobs: Vec<_> = behind.map(|file| (Arc::clone(&file.file), file.written)).collect();
         state.progress.syncing = true;
-        for (file, mark) in jobs {
+        for (file, checkpoint) in jobs {
             drop(state);
             let result = file.sync_data();
             state = lock(&self.state);
             let position = state.segments.iter().position(|kept| Arc::ptr_eq(&kept.file, &file));
             match (position, result) {
-                (Some(position), Ok(())) => state.segments[position].synced = mark,
+                (Some(position), Ok(())) => state.segments[position].synced = checkpoint,
                 (Some(position), Err(error)) => self.abandon(&mut state, position, &error),
                 (None, _) => {}
             }
@@ -209,7 +211,7 @@ impl Shared {
         state.progress.syncing = false;
         state.progress.synced = last;
         if state.progress.waiters > 0 {
-            // Whoever is woken needs the lock at once.
+            // Release the lock first, because the woken threads need it at once.
             drop(state);
             self.sync_done.notify_all();
             state = lock(&self.state);
@@ -220,7 +222,7 @@ impl Shared {
         state
     }
 
-    fn keep_indexed(self: &Arc<Self>) {
+    fn index_loop(self: &Arc<Self>) {
         let mut was_failing = false;
         loop {
             let mut state = lock(&self.state);
@@ -241,46 +243,50 @@ impl Shared {
         }
     }
 
-    fn keep_tidy(self: &Arc<Self>) {
-        let mut pause = FIRST_UPKEEP;
+    fn maintenance_loop(self: &Arc<Self>) {
+        let mut pause = FIRST_MAINTENANCE_DELAY;
         loop {
             if wait_until(&self.closing, lock(&self.state), pause, |state| state.closed).closed {
                 return;
             }
-            self.tidy(&|| !lock(&self.state).closed);
-            pause = UPKEEP_INTERVAL;
+            self.run_maintenance(&|| !lock(&self.state).closed);
+            pause = MAINTENANCE_INTERVAL;
         }
     }
 
-    fn tidy(&self, may_go_on: &dyn Fn() -> bool) {
-        let mut is_tidy = lock(&self.is_tidy);
-        files::remove_old_temp_files(&self.notary.dir);
-        let finished = recovery::seal_crashed(&self.notary).and_then(|()| match &self.retention {
-            Some(retention) => retention.apply(&self.notary, may_go_on),
+    fn run_maintenance(&self, may_continue: &dyn Fn() -> bool) {
+        let mut maintenance_done = lock(&self.maintenance_done);
+        files::remove_old_temp_files(&self.signer.dir);
+        let finished = recovery::seal_crashed(&self.signer).and_then(|()| match &self.retention {
+            Some(retention) => retention.apply(&self.signer, may_continue),
             None => Ok(true),
         });
-        *is_tidy = finished.map_err(warn).unwrap_or(true);
+        *maintenance_done = finished.map_err(warn).unwrap_or(true);
     }
 
     fn sign_heads(&self) -> Result<()> {
         let _signing = lock(&self.signing);
         let mut state = lock(&self.state);
         let entries = unsigned_entries(&state);
-        let marks: Vec<_> = state.segments.iter().map(|s| (s.name.clone(), s.synced)).collect();
+        let checkpoints: Vec<_> =
+            state.segments.iter().map(|s| (s.name.clone(), s.synced)).collect();
         drop(state);
         if entries.is_empty() {
             return Ok(());
         }
-        self.notary.sign_heads(&entries)?;
+        self.signer.sign_heads(&entries)?;
         state = lock(&self.state);
-        // A file stays held until the index calls it closed. Before that, it would look crashed.
+        // Keep a file locked until the index marks it closed. Unlocked and open, it would look
+        // crashed.
         let is_closed = |name: &str| {
             entries.iter().any(|entry| entry.name == name && entry.state == FileState::Closed)
         };
         state.segments.retain(|segment| !is_closed(&segment.name));
         for segment in &mut state.segments {
-            if let Some((_, mark)) = marks.iter().find(|(name, _)| *name == segment.name) {
-                segment.indexed = *mark;
+            if let Some((_, checkpoint)) =
+                checkpoints.iter().find(|(name, _)| *name == segment.name)
+            {
+                segment.indexed = *checkpoint;
             }
         }
         self.abandon_displaced(&mut state);
@@ -288,13 +294,13 @@ impl Shared {
     }
 
     pub fn abandon_displaced(&self, state: &mut State) {
-        while let Some(at) = state.segments.iter().position(|s| s.is_displaced(&self.notary.dir)) {
+        while let Some(at) = state.segments.iter().position(|s| s.is_displaced(&self.signer.dir)) {
             self.abandon(state, at, &"another program has changed or removed the file");
         }
     }
 }
 
-/// The entries in which the index lags behind the disk.
+/// Returns new index entries for the files whose synced state is ahead of the index.
 fn unsigned_entries(state: &State) -> Vec<FileEntry> {
     let entries = state.segments.iter().filter_map(|segment| {
         let is_finished = state.closed || segment.is_retired && segment.open_calls == 0;

@@ -1,4 +1,4 @@
-//! How lines are linked: each ends in the hash of the previous hash and its own bytes.
+//! The hash chain. Each line ends with the hash of the previous line's hash and its own bytes.
 
 use sha2::{Digest, Sha256};
 
@@ -12,12 +12,12 @@ const SEAL_START: &[u8] = b",\"hash\":\"";
 const SEAL_END: &[u8] = b"\"}\n";
 const SEAL_BYTES: usize = SEAL_START.len() + 64 + SEAL_END.len();
 
-/// What a file's first line is linked to, which ties the file to its name.
+/// Returns the hash that a file's first line is linked to. It ties the file to its name.
 pub fn origin(file_name: &str) -> Hash {
     crypto::sha256(file_name.as_bytes())
 }
 
-/// Ends the line that begins at `start` of the buffer, and returns its hash.
+/// Appends the hash to the line that begins at `start` of the buffer, and returns that hash.
 pub fn seal(buffer: &mut Vec<u8>, start: usize, previous: &Hash) -> Hash {
     let hash = link(previous, &buffer[start..]);
     buffer.extend_from_slice(SEAL_START);
@@ -26,7 +26,7 @@ pub fn seal(buffer: &mut Vec<u8>, start: usize, previous: &Hash) -> Hash {
     hash
 }
 
-/// The hash of a line, if the line is sealed with it.
+/// Returns the hash at the end of a line, if it is the right one after `previous`.
 pub fn check(line: &[u8], previous: &Hash) -> Option<Hash> {
     let (body, seal) = line.split_last_chunk::<SEAL_BYTES>()?;
     let hash = link(previous, body);

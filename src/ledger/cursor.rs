@@ -1,7 +1,8 @@
-//! How far an exporter has come, kept on disk for the next process and for retention.
+//! An exporter's position in the ledger. It is stored on disk for the next process and for
+//! retention.
 //!
-//! The file is a log of positions, in which the last one of each receipts file counts. Losing its
-//! end in a power cut only means that some entries are sent again.
+//! The file is an append-only log of positions, and the last position for each receipts file
+//! counts. Losing its end in a power cut only means that some entries are sent again.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -15,7 +16,7 @@ use crate::base::{Context, Result, files, warn};
 use crate::config::{ServerState, Telemetry};
 use crate::json;
 
-/// The log is rewritten once it has twice the lines that count, and this many more.
+/// The log is compacted once it has twice as many lines as positions, plus this many.
 const SPARE_LINES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,14 +53,16 @@ pub struct Cursor {
 }
 
 impl Drop for Cursor {
-    /// Closing would not be enough while a child that is being started shares the descriptor.
+    /// Unlocks explicitly. Closing is not enough while a child that is being started shares the
+    /// descriptor.
     fn drop(&mut self) {
         let _ = self.lock.unlock();
     }
 }
 
 impl Cursor {
-    /// `None` while another process holds it. It starts after the last commit.
+    /// Locks the cursor and resumes after the last commit. Returns `None` while another process
+    /// holds it.
     pub fn take(state: &ServerState, exporter: Exporter) -> Result<Option<Self>> {
         let path = exporter.cursor_path(&state.dir);
         let lock = match files::lock(&files::with_suffix(&path, ".lock"), Duration::ZERO) {
@@ -76,10 +79,12 @@ impl Cursor {
         Ok(Some(Self { tail, path, lines, max_lines, lock }))
     }
 
-    /// Up to `limit` more entries, each a finished call or an event. It does not wait.
+    /// Returns up to `limit` more entries, each a finished call or an event. It does not wait.
     pub fn read(&mut self, limit: usize) -> Result<Vec<Entry>> {
         let entries = self.tail.read(limit);
-        self.tail.damage.take().into_iter().for_each(warn);
+        for warning in self.tail.warnings.take() {
+            warn(warning);
+        }
         entries
     }
 
@@ -92,7 +97,8 @@ impl Cursor {
             return Ok(());
         }
         let appended = files::private_options().append(true).create(true).open(&self.path);
-        // The leading line feed ends whatever a crash or a full disk has left.
+        // The text starts with a line feed, which ends any partial line left by a crash or a full
+        // disk.
         appended
             .and_then(|mut log| log.write_all(&log_text(moves.iter())))
             .cannot("write", &self.path)?;
@@ -113,7 +119,7 @@ fn log_text<'a>(positions: impl Iterator<Item = &'a Position>) -> Vec<u8> {
     lines.fold(String::from("\n"), |text, line| text + &line + "\n").into_bytes()
 }
 
-/// The position in each file, and the number of lines.
+/// Reads the log. Returns the position in each receipts file, and the number of lines.
 pub(super) fn read_log(path: &Path) -> Result<(BTreeMap<String, Position>, usize)> {
     let (mut positions, mut count) = (BTreeMap::new(), 0);
     let mut read = || -> io::Result<()> {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::encode::{DECISION_START, EVENT_START, HEADER_START, OUTCOME_START};
-use super::entry::{Call, CallOutcome, Ending, Entry, Item, Source};
+use super::entry::{Call, CallOutcome, Entry, Item, OutcomeLine, Source};
 use super::record::{Action, EventKind, Gate, Mode, Mutation};
 use super::{go, lines};
 use crate::config::ServerState;
@@ -30,15 +30,15 @@ pub fn read_source(state: &ServerState, file: &str) -> Arc<Source> {
 
 pub enum Parsed {
     Header,
-    /// A forwarded call is still running.
+    /// A decision or an event. A forwarded call counts as running until its outcome is applied.
     Entry(Entry),
-    Ending(Ending),
+    OutcomeLine(OutcomeLine),
 }
 
-/// `None` if the line is damaged.
+/// Parses one line, or returns `None` if it is damaged.
 pub fn parse_line(line: &[u8], source: &Arc<Source>) -> Option<Parsed> {
     if line.starts_with(OUTCOME_START) {
-        json::decode(line).ok().map(Parsed::Ending)
+        json::decode(line).ok().map(Parsed::OutcomeLine)
     } else if line.starts_with(DECISION_START) || line.starts_with(EVENT_START) {
         json::decode::<Line>(line).ok().map(|line| Parsed::Entry(line.into_entry(source)))
     } else if line.starts_with(HEADER_START) {

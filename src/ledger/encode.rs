@@ -1,4 +1,4 @@
-//! Records as the bytes of a line, up to its hash. Default values are left out.
+//! Encodes a record as a line of JSON, up to its hash. Default values are left out.
 
 use serde::Serialize;
 
@@ -106,7 +106,7 @@ impl Encoder<'_> {
             self.separate(position);
             self.value(*key);
             self.raw(b":");
-            self.cleared(text, MAX_TEXT_BYTES);
+            self.redacted(text, MAX_TEXT_BYTES);
         }
         self.raw(b"}");
     }
@@ -127,7 +127,7 @@ impl Encoder<'_> {
                 }
                 self.raw(b"]");
             }
-            Kind::String => self.cleared(&value.as_str().unwrap_or_default(), MAX_NAME_BYTES),
+            Kind::String => self.redacted(&value.as_str().unwrap_or_default(), MAX_NAME_BYTES),
             _ if value.raw().len() > MAX_NAME_BYTES => self.value(OMITTED),
             _ => self.raw(value.raw().as_bytes()),
         }
@@ -141,7 +141,7 @@ impl Encoder<'_> {
                 self.raw(format!("\"{OMITTED}\":null").as_bytes());
                 break;
             }
-            self.cleared(&key, MAX_NAME_BYTES);
+            self.redacted(&key, MAX_NAME_BYTES);
             self.raw(b":");
             if self.names_secret(&key) {
                 self.value(REDACTED);
@@ -161,12 +161,13 @@ impl Encoder<'_> {
     fn optional(&mut self, key: &str, text: Option<&str>, max_bytes: usize) {
         if let Some(text) = text.filter(|text| !text.is_empty()) {
             self.key(key);
-            self.cleared(text, max_bytes);
+            self.redacted(text, max_bytes);
         }
     }
 
-    /// Cutting comes last: half a secret is no longer recognised as one.
-    fn cleared(&mut self, text: &str, max_bytes: usize) {
+    /// Writes text redacted and then shortened. The other order could cut a secret in half, and the
+    /// scanner would miss the rest.
+    fn redacted(&mut self, text: &str, max_bytes: usize) {
         self.value(&*shorten(&self.scanner.redact(text), max_bytes));
     }
 
@@ -183,7 +184,7 @@ impl Encoder<'_> {
         self.out.push(b':');
     }
 
-    /// A string that needs no escapes.
+    /// Writes a string that needs no escapes.
     #[inline]
     fn plain(&mut self, text: &[u8]) {
         self.out.push(b'"');
@@ -208,7 +209,8 @@ impl Encoder<'_> {
     }
 }
 
-/// The four fields that every version of a W3C `traceparent` begins with, if they are valid.
+/// Returns the four fields with which every version of a W3C `traceparent` begins, if they are
+/// valid.
 pub fn valid_traceparent(text: &str) -> Option<&str> {
     let (known, later) = text.split_at_checked(55)?;
     let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));

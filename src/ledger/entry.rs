@@ -1,6 +1,6 @@
-//! What readers get from the ledger: calls, each joined with its outcome, and events.
+//! The entries that readers get from the ledger: calls, each joined with its outcome, and events.
 //!
-//! Reading trusts the files. Only `verify` says whether they deserve it.
+//! Readers do not check hashes or signatures. Only `verify` does.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -76,7 +76,7 @@ pub enum CallOutcome {
 }
 
 impl CallOutcome {
-    /// In the order of the variants.
+    /// The name of each outcome, in the order of the variants.
     pub const NAMES: [(&str, Self); 6] = [
         ("success", Self::Success),
         ("error", Self::Error),
@@ -111,22 +111,22 @@ impl Entry {
     }
 
     /// Gives a running call its outcome. Without one, the outcome is unknown.
-    pub(super) fn finish(&mut self, ending: Option<Ending>) {
+    pub(super) fn finish(&mut self, outcome: Option<OutcomeLine>) {
         let Item::Call(call) = &mut self.item else { return };
-        call.outcome = match ending.as_ref().map(|ending| ending.status) {
+        call.outcome = match outcome.as_ref().map(|outcome| outcome.status) {
             Some(None | Some(Status::Success)) => CallOutcome::Success,
             Some(Some(Status::Error)) => CallOutcome::Error,
             Some(Some(Status::Cancelled)) => CallOutcome::Cancelled,
             None => CallOutcome::Unknown,
         };
-        call.duration_us = ending.as_ref().map(|ending| ending.us);
-        call.error = ending.and_then(|ending| ending.error);
+        call.duration_us = outcome.as_ref().map(|outcome| outcome.us);
+        call.error = outcome.and_then(|outcome| outcome.error);
     }
 }
 
-/// An outcome's line.
+/// The members of an outcome's line. `of` is the decision's sequence number, and `us` the duration.
 #[derive(Deserialize)]
-pub struct Ending {
+pub struct OutcomeLine {
     pub of: u64,
     pub us: u64,
     pub status: Option<Status>,

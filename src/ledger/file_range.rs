@@ -7,7 +7,7 @@ use super::folder;
 use crate::config::ServerState;
 
 #[derive(Clone)]
-pub struct Part {
+pub struct FileRange {
     pub state: Arc<ServerState>,
     pub name: String,
     pub start: u64,
@@ -16,14 +16,15 @@ pub struct Part {
     pub latest_ms: u64,
 }
 
-impl Part {
+impl FileRange {
     pub fn path(&self) -> PathBuf {
         self.state.dir.join(&self.name)
     }
 
-    /// Whether a call that has no outcome in this part may have one later.
-    pub fn goes_on(&self) -> bool {
+    /// Whether the file has, or may get, records after this range. If so, a call without an outcome
+    /// here may still get one.
+    pub fn may_have_more(&self) -> bool {
         let path = self.path();
-        folder::is_held(&path) || path.metadata().is_ok_and(|file| file.len() > self.end)
+        folder::is_locked(&path) || path.metadata().is_ok_and(|file| file.len() > self.end)
     }
 }

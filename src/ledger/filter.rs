@@ -1,4 +1,4 @@
-//! Which entries a reader wants.
+//! Selects the entries that a reader wants.
 
 use super::EventKind;
 use super::encode::{DECISION_START, EVENT_START};
@@ -13,13 +13,13 @@ pub enum Kinds {
     Events(&'static [EventKind]),
 }
 
-/// The default takes every call.
+/// The default filter matches every call.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub kinds: Kinds,
     /// An event matches by its `tool` detail.
     pub tool: Option<Wildcard>,
-    /// No event matches.
+    /// If this is set, no event matches.
     pub outcome: Option<CallOutcome>,
     pub since_ms: u64,
     /// A trace id, or the start of one.
@@ -47,8 +47,8 @@ impl Filter {
             && self.trace.as_ref().is_none_or(|start| entry.trace_id.starts_with(start))
     }
 
-    /// Whether a call's decision is not enough to tell if it matches.
-    pub(super) fn needs_endings(&self) -> bool {
+    /// Whether the filter needs a call's outcome, and not only its decision.
+    pub(super) fn needs_outcomes(&self) -> bool {
         self.outcome.is_some_and(|outcome| outcome != CallOutcome::Blocked)
     }
 

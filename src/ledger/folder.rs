@@ -9,12 +9,12 @@ use super::encode::HEADER_START;
 use super::lines;
 use crate::base::{Context, Result, files};
 
-/// File systems and archives round modification times down by as much as this, and the times in a
-/// file may be out of order by as much.
-pub const SLACK_MS: u64 = 2000;
+/// The tolerance for times. File systems and archives round modification times down by this much,
+/// and the records in a file may be out of order by as much.
+pub const TIME_TOLERANCE_MS: u64 = 2000;
 
 /// A file as it was when the directory was listed.
-pub struct Listed {
+pub struct ListedFile {
     pub name: String,
     pub bytes: u64,
     pub earliest_ms: u64,
@@ -22,7 +22,7 @@ pub struct Listed {
     pub latest_ms: u64,
 }
 
-/// When the file was started, if the name is that of a receipts file.
+/// Returns the start time in a receipts file's name, or `None` for any other name.
 pub fn start_time(name: &str) -> Option<u64> {
     let middle = name.strip_prefix("receipts")?.strip_suffix(".jsonl")?;
     if middle.is_empty() {
@@ -32,7 +32,7 @@ pub fn start_time(name: &str) -> Option<u64> {
     pid.parse::<u64>().ok().and(unix_ms.parse().ok())
 }
 
-/// Oldest first. A directory that does not exist has none.
+/// Lists the names of the receipts files, oldest first. A directory that does not exist has none.
 pub fn names(dir: &Path) -> Result<Vec<String>> {
     let paths = files::list(dir).cannot("list", dir)?;
     let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
@@ -44,7 +44,7 @@ pub fn names(dir: &Path) -> Result<Vec<String>> {
 }
 
 /// The files that have any content, oldest first.
-pub fn list(dir: &Path) -> Result<Vec<Listed>> {
+pub fn list(dir: &Path) -> Result<Vec<ListedFile>> {
     let mut listed = Vec::new();
     for name in names(dir)? {
         let path = dir.join(&name);
@@ -56,14 +56,14 @@ pub fn list(dir: &Path) -> Result<Vec<Listed>> {
         let modified_ms = modified.and_then(|since| since.as_millis().try_into().ok());
         let earliest_ms = start_time(&name).unwrap_or(0);
         let latest_ms = modified_ms.unwrap_or(u64::MAX).max(earliest_ms);
-        let latest_ms = latest_ms.saturating_add(SLACK_MS);
-        listed.push(Listed { name, bytes: metadata.len(), earliest_ms, latest_ms });
+        let latest_ms = latest_ms.saturating_add(TIME_TOLERANCE_MS);
+        listed.push(ListedFile { name, bytes: metadata.len(), earliest_ms, latest_ms });
     }
     Ok(listed)
 }
 
-/// A new file, held in a way that tells readers that its writer lives.
-pub fn create_held(path: &Path) -> io::Result<File> {
+/// Creates and locks a file. The lock tells readers that its writer is still running.
+pub fn create_locked(path: &Path) -> io::Result<File> {
     let mut options = files::private_options();
     // A lock on Windows would shut readers out. Sharing the file for reading alone does not.
     #[cfg(windows)]
@@ -74,10 +74,10 @@ pub fn create_held(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Whether the file's writer lives. Ask only about a file that has content or is in the index:
-/// before that, the question could keep the writer from taking hold of it. If the file cannot be
-/// opened, as when descriptors run out, its writer is not given up for dead.
-pub fn is_held(path: &Path) -> bool {
+/// Whether the file's writer still holds its lock. Call this only for a file that has content or is
+/// in the index: earlier, the probe could make the writer's own lock fail. A file that cannot be
+/// opened, as when descriptors run out, counts as locked.
+pub fn is_locked(path: &Path) -> bool {
     if cfg!(windows) {
         const SHARING_VIOLATION: i32 = 32;
         let opened = File::options().append(true).open(path);
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_file_that_cannot_be_opened_counts_as_held_unless_it_is_gone() {
-        assert!(is_held(Path::new(&"too long a name ".repeat(100))));
-        assert!(!is_held(Path::new("no such file")));
+        assert!(is_locked(Path::new(&"too long a name ".repeat(100))));
+        assert!(!is_locked(Path::new("no such file")));
     }
 }

@@ -17,7 +17,7 @@ use crate::secrets::Scanner;
 
 pub const GENESIS: &str = "genesis";
 
-/// What the hash covers is kept as it was spelt.
+/// One receipt. The members that its hash covers keep their original spelling.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt<'a> {
@@ -52,17 +52,18 @@ impl<'a> Receipt<'a> {
     }
 }
 
-/// The Go tool stored text as it came, so it is cleared here, and the arguments are left behind.
+/// Converts a receipt to an entry. The Go tool stored text unredacted, so it is redacted here, and
+/// the arguments are dropped.
 pub fn entry(line: &[u8], source: &Arc<Source>) -> Option<Entry> {
     let receipt = Receipt::parse(line)?;
-    let cleared = |raw: &RawValue, max_bytes| {
+    let redacted = |raw: &RawValue, max_bytes| {
         let text: String = serde_json::from_str(raw.get()).ok()?;
         Some(shorten(&Scanner::default().redact(&text), max_bytes).into_owned())
     };
-    let text = receipt.error_text.and_then(|raw| cleared(raw, MAX_TEXT_BYTES));
+    let text = receipt.error_text.and_then(|raw| redacted(raw, MAX_TEXT_BYTES));
     let mut call = Call {
-        tool: cleared(receipt.tool_name, MAX_NAME_BYTES)?,
-        target: receipt.target.and_then(|raw| cleared(raw, MAX_TEXT_BYTES)).unwrap_or_default(),
+        tool: redacted(receipt.tool_name, MAX_NAME_BYTES)?,
+        target: receipt.target.and_then(|raw| redacted(raw, MAX_TEXT_BYTES)).unwrap_or_default(),
         outcome: CallOutcome::NAMES.iter().find(|(name, _)| *name == receipt.outcome)?.1,
         unsigned: true,
         ..Call::default()
@@ -83,7 +84,8 @@ pub fn entry(line: &[u8], source: &Arc<Source>) -> Option<Entry> {
         source: Arc::clone(source),
         seq: receipt.seq,
         unix_ms: receipt.timestamp,
-        // A file is one process, which had one session. The server's id depends on who asks.
+        // One file held one session, so derive the trace id from its name. The server's id would
+        // not do, because it depends on how the reader selected the directory.
         trace_id: short_hash(source.file.as_bytes(), 16),
         hash: receipt.hash.to_owned(),
         item: Item::Call(Box::new(call)),

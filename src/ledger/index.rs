@@ -32,7 +32,7 @@ pub struct Index {
     pub serial: u64,
     pub time: u64,
     pub key: String,
-    /// The keys of other homes whose index a writer has built on. None is ever dropped.
+    /// The keys of other homes that signed earlier versions of this index. None is ever dropped.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub signers: Vec<String>,
     /// Calls in all files, deleted ones included.
@@ -44,7 +44,7 @@ pub struct Index {
     /// When a writer found the index damaged or rolled back. It is never cleared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broken: Option<u64>,
-    /// When the index was begun, if this home had signed another in the same directory.
+    /// When this index was started in place of a missing one that this home had signed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarted: Option<u64>,
     /// The SHA-256 of the page before this one.
@@ -91,7 +91,8 @@ pub struct Head {
     pub public_key: String,
 }
 
-/// What exporters send as the anchor. `None` until a record is signed, or if the index is forged.
+/// Returns the signed head, which exporters send as an anchor. It is `None` until a record is
+/// signed, and if no trusted key has signed the index.
 pub fn signed_head(home: &Home, state_dir: &Path) -> Result<Option<Head>> {
     let index = Index::read_signed(state_dir, &PublicKey::all_of_home(home)?)?;
     let index = index.filter(|index| !index.head.is_empty());
@@ -109,7 +110,7 @@ impl Index {
         files::read_if_present(&dir.join(INDEX_FILE), MAX_INDEX_BYTES)
     }
 
-    /// Does not look at the signature.
+    /// Parses an index without checking its signature.
     pub fn parse(text: &[u8]) -> Option<Self> {
         json::decode(text).ok()
     }
@@ -120,15 +121,16 @@ impl Index {
         Ok(index.filter(|index| keys.iter().any(|key| key.to_hex() == index.key)))
     }
 
-    /// The index, if the key that it names has signed it. The caller judges that key.
+    /// Parses an index if the key that it names has signed it. The caller must decide whether to
+    /// trust that key.
     pub fn parse_signed(text: &[u8]) -> Option<Self> {
-        /// What every later format keeps.
+        /// The members that every later format must keep.
         #[derive(Deserialize)]
-        struct Lasting {
+        struct StableFields {
             format: u32,
             key: String,
         }
-        let Lasting { format, key } = json::decode(text).ok()?;
+        let StableFields { format, key } = json::decode(text).ok()?;
         let (rest, digits) = text.strip_suffix(SIGNATURE_END)?.split_last_chunk::<128>()?;
         let signature = from_hex::<64>(digits).filter(|bytes| hex(bytes).as_bytes() == digits)?;
         if !PublicKey::from_digits(&key)?
@@ -143,8 +145,8 @@ impl Index {
         }
     }
 
-    /// The latest entry of each wanted file, from this page and all earlier ones. With them comes
-    /// the name of the page that ended the walk by being missing or changed, if one did.
+    /// Returns the latest entry of each wanted file, from this page and all earlier ones. If a page
+    /// is missing or changed, the search stops there and also returns that page's name.
     pub fn latest_entries(
         mut self,
         dir: &Path,
@@ -177,9 +179,9 @@ impl Index {
         }
     }
 
-    /// If the index is full, keeps it as a page and goes on with the open files. A page has no
-    /// signature: with one, it could be put in the index's place to undo all that came later.
-    pub fn turn_page_if_full(&mut self, dir: &Path) -> Result<()> {
+    /// If the index is full, stores it as a page and keeps only the open files. A page has no
+    /// signature, because a signed page could replace the index and undo all later changes.
+    pub fn archive_page_if_full(&mut self, dir: &Path) -> Result<()> {
         let is_open = |entry: &FileEntry| entry.state == FileState::Open;
         if self.files.iter().filter(|entry| !is_open(entry)).count() >= PAGE_ENTRIES {
             self.previous = Some(Self::write_page(dir, &self.encode()?)?);
@@ -188,7 +190,7 @@ impl Index {
         Ok(())
     }
 
-    /// Returns the page's hash.
+    /// Stores a page under its hash, and returns that hash.
     pub fn write_page(dir: &Path, text: &[u8]) -> Result<String> {
         let hash = hex(&crypto::sha256(text));
         replace(&dir.join(page_name(&hash)), text).map(|()| hash)

@@ -1,4 +1,5 @@
-//! The ledger's one secret, from which come the signing key and the key of argument hashes.
+//! The ledger's secret, and the two keys derived from it: one signs the index, and one hashes
+//! arguments.
 
 use std::path::Path;
 
@@ -33,7 +34,7 @@ impl Secret {
         Ok(read_key(&home.keys_dir().join(SECRET_FILE))?.map(Self))
     }
 
-    /// The stored secret. If there is none yet, this one becomes it.
+    /// Returns the stored secret, after storing this one if there is none yet.
     pub fn store_unless_present(&self, home: &Home) -> Result<Self> {
         if let Some(stored) = Self::load(home)? {
             return Ok(stored);
@@ -62,8 +63,8 @@ impl SigningKey {
         self.signer.sign(message).context(|| "cannot sign the index")
     }
 
-    /// Leaves the public key where an auditor can fetch it. That of a secret which was lost or
-    /// replaced stays beside it, because it is needed for what that secret has signed.
+    /// Writes the public key where an auditor can fetch it. An earlier public key is kept beside
+    /// it, because it is needed to verify what it signed.
     pub fn publish(&self, home: &Home) -> Result<()> {
         let path = home.keys_dir().join(PUBLIC_FILE);
         match read_key(&path).unwrap_or_default() {
@@ -94,7 +95,7 @@ impl PublicKey {
         from_hex(digits.as_bytes()).map(Self)
     }
 
-    /// 64 hex digits, or the path of a file that holds them.
+    /// Reads a key from 64 hex digits, or from the path of a file that holds them.
     pub fn from_argument(argument: &str) -> Result<Self> {
         let key = match from_hex(argument.as_bytes()) {
             None => read_key(Path::new(argument))?,

@@ -1,5 +1,5 @@
-//! The whole lines of a file, forwards or backwards. A last line without its end is passed over:
-//! it is being written, or was torn by a crash.
+//! Reads the complete lines of a file, forwards or backwards. A last line without a line feed is
+//! skipped: it is still being written, or was torn by a crash.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
@@ -62,7 +62,7 @@ impl LinesBackwards {
     pub fn next(&mut self) -> io::Result<Option<(u64, &[u8])>> {
         loop {
             let end = self.unread;
-            match last_feed(&self.buffer[..end.saturating_sub(1)]) {
+            match last_line_feed(&self.buffer[..end.saturating_sub(1)]) {
                 Some(feed) => self.unread = feed + 1,
                 None if self.start > 0 => {
                     self.read_earlier()?;
@@ -91,8 +91,9 @@ impl LinesBackwards {
     }
 }
 
-/// Looks at a block at a time, without a branch, so that the search is vectorised.
-fn last_feed(bytes: &[u8]) -> Option<usize> {
+/// Finds the last line feed. It tests a block at a time without a branch, so that the search is
+/// vectorised.
+fn last_line_feed(bytes: &[u8]) -> Option<usize> {
     const BLOCK: usize = 32;
     let has_none = |block: &&[u8; BLOCK]| block.iter().fold(true, |all, &it| all & (it != b'\n'));
     let passed = bytes.as_rchunks().1.iter().rev().take_while(has_none).count() * BLOCK;

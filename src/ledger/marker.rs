@@ -1,5 +1,5 @@
-//! What a home remembers of each ledger that it has signed. It lies outside the state directory,
-//! so that a ledger cannot be removed unseen, give way to another, or pose as an unsigned one.
+//! A marker in the home for each ledger that it has signed. It lies outside the state directory, so
+//! that `verify` notices if the ledger is removed, replaced, or passed off as unsigned.
 
 use std::collections::HashSet;
 use std::fs;
@@ -19,7 +19,7 @@ pub struct Marker {
 
 impl Marker {
     pub fn of(home: &Home, state_dir: &Path) -> Self {
-        let dir = place(state_dir);
+        let dir = canonical_path(state_dir);
         let name = short_hash(dir.as_os_str().as_encoded_bytes(), 16);
         Self { path: home.keys_dir().join(MARKERS_DIR).join(name), dir }
     }
@@ -29,7 +29,7 @@ impl Marker {
         read(&self.path).map(|(genesis, _)| genesis)
     }
 
-    pub fn leave_unless_present(&self, genesis: &str) -> Result<()> {
+    pub fn create_unless_present(&self, genesis: &str) -> Result<()> {
         if genesis.is_empty() || self.path.exists() {
             return Ok(());
         }
@@ -39,8 +39,9 @@ impl Marker {
     }
 }
 
-/// Adds to a list of all servers those whose signed directory is gone, or has become a link. One
-/// that is outside `state/` counts only while a profile names it, as it may have been a scratch one.
+/// Adds to `states` the signed directories that are gone or have become links, so that `verify`
+/// reports them. A directory outside `state/` counts only while a profile names it, because it may
+/// have been temporary.
 pub fn add_removed_ledgers(home: &Home, states: &mut Vec<ServerState>) {
     let profiles = Profile::files(home).unwrap_or_default();
     let profiles = profiles.iter().filter_map(|file| Profile::open(file).ok());
@@ -50,7 +51,7 @@ pub fn add_removed_ledgers(home: &Home, states: &mut Vec<ServerState>) {
         let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
         candidates.push(ServerState { dir: home.state_root().join(&id), id });
     }
-    let mut listed: HashSet<_> = states.iter().map(|state| place(&state.dir)).collect();
+    let mut listed: HashSet<_> = states.iter().map(|state| canonical_path(&state.dir)).collect();
     for state in candidates {
         let marker = Marker::of(home, &state.dir);
         if marker.path.exists() && listed.insert(marker.dir) {
@@ -65,10 +66,12 @@ fn read(marker: &Path) -> Option<(String, PathBuf)> {
     Some((genesis.to_owned(), dir.into()))
 }
 
-/// One spelling of a directory's path, whatever has become of the directory itself.
-fn place(dir: &Path) -> PathBuf {
+/// Returns a canonical path for a directory, even if it has been removed or replaced by a link.
+fn canonical_path(dir: &Path) -> PathBuf {
     match dir.parent().zip(dir.file_name()) {
-        Some((parent, name)) => parent.canonicalize().unwrap_or_else(|_| place(parent)).join(name),
+        Some((parent, name)) => {
+            parent.canonicalize().unwrap_or_else(|_| canonical_path(parent)).join(name)
+        }
         None => dir.canonicalize().unwrap_or_else(|_| dir.to_owned()),
     }
 }

@@ -1,23 +1,24 @@
-//! Finding where the newest entries begin, by reading files from their ends.
+//! Finds where the newest entries begin, by reading files from their ends.
 
 use std::collections::{BTreeMap, BinaryHeap};
 use std::io;
 use std::sync::Arc;
 
-use super::damage::Damage;
 use super::decode::{Parsed, parse_line, read_source};
 use super::encode::OUTCOME_START;
-use super::entry::{Ending, Source};
-use super::file_range::Part;
+use super::entry::{OutcomeLine, Source};
+use super::file_range::FileRange;
 use super::filter::Filter;
-use super::folder::SLACK_MS;
+use super::folder::TIME_TOLERANCE_MS;
 use super::lines::LinesBackwards;
+use super::warnings::ReadWarnings;
 
-/// How far a file has been looked at. Its time in the queue gets more exact with each step.
+/// How much of a file has been read. Each stage gives it a more exact time in the queue.
 enum Stage {
     /// Queued by its modification time.
     Listed,
-    /// Queued by its last record, and closed again: after a copy, every file looks new.
+    /// Queued by the time of its last record, and closed again. After a copy every file has a new
+    /// modification time, and they must not all stay open.
     Peeked,
     /// Queued by the entry that was read last.
     Open(Box<Reader>, Found),
@@ -29,25 +30,25 @@ struct Found {
     matches: bool,
 }
 
-/// The parts of the files that hold the newest `limit` matches, and no other match.
+/// Returns the ranges of the files that hold the newest `limit` matches, and no other match.
 pub fn narrow(
-    parts: &[Part],
+    ranges: &[FileRange],
     filter: &Filter,
     limit: usize,
     mut lines_left: u64,
-    damage: &mut Damage,
-) -> Vec<Part> {
+    warnings: &mut ReadWarnings,
+) -> Vec<FileRange> {
     let mut queue: BinaryHeap<(u64, usize)> =
-        parts.iter().map(|part| part.latest_ms).zip(0..).collect();
-    let mut stages: Vec<_> = parts.iter().map(|_| Stage::Listed).collect();
-    let mut starts = vec![None; parts.len()];
+        ranges.iter().map(|range| range.latest_ms).zip(0..).collect();
+    let mut stages: Vec<_> = ranges.iter().map(|_| Stage::Listed).collect();
+    let mut starts = vec![None; ranges.len()];
     let mut wanted = limit;
     while wanted > 0
         && lines_left > 0
         && let Some((unix_ms, at)) = queue.pop()
-        && unix_ms.saturating_add(SLACK_MS) >= filter.since_ms
+        && unix_ms.saturating_add(TIME_TOLERANCE_MS) >= filter.since_ms
     {
-        let (part, stage) = (&parts[at], std::mem::replace(&mut stages[at], Stage::Peeked));
+        let (range, stage) = (&ranges[at], std::mem::replace(&mut stages[at], Stage::Peeked));
         let is_peek = matches!(stage, Stage::Listed);
         let reader = match stage {
             Stage::Open(reader, found) => {
@@ -57,10 +58,10 @@ pub fn narrow(
                 }
                 Ok(reader)
             }
-            _ => Reader::open(part),
+            _ => Reader::open(range),
         };
         let step = reader.and_then(|mut reader| {
-            let found = reader.previous(part, filter, &mut lines_left, damage)?;
+            let found = reader.previous(range, filter, &mut lines_left, warnings)?;
             Ok(found.map(|found| (reader, found)))
         });
         match step {
@@ -70,65 +71,68 @@ pub fn narrow(
                     stages[at] = Stage::Open(reader, found);
                 }
             }
-            ended => drop(damage.unless_ok(&part.path(), ended)),
+            ended => drop(warnings.ok_or_warn(&range.path(), ended)),
         }
     }
-    parts
+    ranges
         .iter()
         .zip(starts)
-        .filter_map(|(part, start)| Some(Part { start: start?, ..part.clone() }))
+        .filter_map(|(range, start)| Some(FileRange { start: start?, ..range.clone() }))
         .collect()
 }
 
 struct Reader {
     source: Arc<Source>,
     lines: LinesBackwards,
-    /// The outcomes whose decisions are still to come: as many as were in flight.
-    endings: BTreeMap<u64, Ending>,
+    /// The outcomes whose decisions have not been reached yet. There are as many as calls were in
+    /// flight.
+    outcomes: BTreeMap<u64, OutcomeLine>,
 }
 
 impl Reader {
-    /// One line in so many is parsed whatever the filter says, to learn how far back we are.
+    /// One line in this many is parsed even if the filter rules it out, to learn the time that
+    /// reading has reached.
     const SAMPLE_EVERY: u32 = 64;
 
-    fn open(part: &Part) -> io::Result<Box<Self>> {
-        let lines = LinesBackwards::open(&part.path(), part.end)?;
-        let source = read_source(&part.state, &part.name);
-        Ok(Box::new(Self { source, lines, endings: BTreeMap::new() }))
+    fn open(range: &FileRange) -> io::Result<Box<Self>> {
+        let lines = LinesBackwards::open(&range.path(), range.end)?;
+        let source = read_source(&range.state, &range.name);
+        Ok(Box::new(Self { source, lines, outcomes: BTreeMap::new() }))
     }
 
     fn previous(
         &mut self,
-        part: &Part,
+        range: &FileRange,
         filter: &Filter,
         lines_left: &mut u64,
-        damage: &mut Damage,
+        warnings: &mut ReadWarnings,
     ) -> io::Result<Option<Found>> {
         let mut passed_over = 0;
         while let Some((offset, line)) = self.lines.next()? {
             *lines_left = lines_left.saturating_sub(1);
-            // A filter that needs the outcomes must see every call, to be rid of each again.
+            // If the filter needs outcomes, parse every call, so that each stored outcome is
+            // removed again.
             let is_idle = line.starts_with(OUTCOME_START) || filter.rules_out(line);
-            if !filter.needs_endings() && passed_over < Self::SAMPLE_EVERY && is_idle {
+            if !filter.needs_outcomes() && passed_over < Self::SAMPLE_EVERY && is_idle {
                 passed_over += 1;
                 continue;
             }
             match parse_line(line, &self.source) {
-                Some(Parsed::Ending(ending)) if filter.needs_endings() => {
-                    self.endings.insert(ending.of, ending);
+                Some(Parsed::OutcomeLine(outcome)) if filter.needs_outcomes() => {
+                    self.outcomes.insert(outcome.of, outcome);
                 }
                 Some(Parsed::Entry(mut entry)) => {
-                    if filter.needs_endings() && entry.is_running() {
-                        let ending = self.endings.remove(&entry.seq);
-                        if ending.is_some() || !part.goes_on() {
-                            entry.finish(ending);
+                    if filter.needs_outcomes() && entry.is_running() {
+                        let outcome = self.outcomes.remove(&entry.seq);
+                        if outcome.is_some() || !range.may_have_more() {
+                            entry.finish(outcome);
                         }
                     }
                     let matches = filter.matches(&entry);
                     return Ok(Some(Found { unix_ms: entry.unix_ms, offset, matches }));
                 }
                 Some(_) => {}
-                None => damage.bad_line(&part.path()),
+                None => warnings.bad_line(&range.path()),
             }
         }
         Ok(None)

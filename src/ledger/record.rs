@@ -1,6 +1,6 @@
-//! What the session core hands to the ledger.
+//! The records that callers append to the ledger.
 //!
-//! Text comes in as the agent or the server wrote it. The ledger caps it and clears it of secrets.
+//! Callers pass text as the agent or the server wrote it. The ledger redacts and shortens it.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,8 @@ pub enum Body<'a> {
     Event(Event<'a>),
 }
 
-/// The ruling on one request. One that is not `forwarded` is blocked, and has no outcome record.
+/// The decision on one request. A request that is not `forwarded` is blocked, and gets no outcome
+/// record.
 #[derive(Debug, Clone, Default)]
 pub struct DecisionRecord<'a> {
     /// `None` stands for `tools/call`. For another method, `tool` repeats the method.
@@ -62,7 +63,7 @@ pub struct OutcomeRecord<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct Event<'a> {
     pub kind: EventKind,
-    /// What the kind's description names, in pairs of key and text.
+    /// Pairs of key and text. Each [`EventKind`] lists its keys.
     pub details: &'a [(&'a str, &'a str)],
 }
 
@@ -143,7 +144,8 @@ pub enum Gate {
     Unknown,
 }
 
-/// `Advisory` describes the gates and `Shadow` the policy; where both hold, the one that let the call through.
+/// The mode under which a call was decided. `Advisory` applies to the gates and `Shadow` to the
+/// policy. If both are on, the record names the one that let the call through.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {

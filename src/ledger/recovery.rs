@@ -3,24 +3,25 @@
 use super::encode::DECISION_START;
 use super::folder;
 use super::index::{FileEntry, FileState, Index};
-use super::notary::Notary;
 use super::seal::seal;
+use super::signer::IndexSigner;
 use crate::base::Result;
 use crate::json;
 
-/// Signs what crashed writers have left, so that it cannot be changed unseen from now on.
-pub fn seal_crashed(notary: &Notary) -> Result<()> {
+/// Signs what crashed writers have left, so that any later change to it is detected.
+pub fn seal_crashed(signer: &IndexSigner) -> Result<()> {
     #[derive(serde::Deserialize)]
     struct Timed {
         time: u64,
     }
-    // `update` checks the signature, and an entry is sealed only if it is the same there.
-    let index = Index::read_text(&notary.dir)?.and_then(|text| Index::parse(&text));
+    // The signature is not checked here. `update` checks it, and an entry is sealed only if the
+    // checked index has the same one.
+    let index = Index::read_text(&signer.dir)?.and_then(|text| Index::parse(&text));
     let mut sealed = Vec::new();
     for open in index.unwrap_or_default().files {
-        let path = notary.dir.join(&open.name);
+        let path = signer.dir.join(&open.name);
         let is_open = open.state == FileState::Open && folder::start_time(&open.name).is_some();
-        if !is_open || !path.is_file() || folder::is_held(&path) {
+        if !is_open || !path.is_file() || folder::is_locked(&path) {
             continue;
         }
         let mut entry = FileEntry { state: FileState::Crashed, ..open.clone() };
@@ -34,7 +35,7 @@ pub fn seal_crashed(notary: &Notary) -> Result<()> {
     if sealed.is_empty() {
         return Ok(());
     }
-    notary.update(&mut |index| {
+    signer.update(&mut |index| {
         for (open, entry) in sealed.drain(..) {
             if index.entry(&open.name) == Some(&open) {
                 index.calls += entry.calls - open.calls;

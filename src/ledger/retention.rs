@@ -6,7 +6,7 @@ use super::audit::audit;
 use super::cursor::{self, Exporter};
 use super::folder;
 use super::index::{FileEntry, FileState, Index};
-use super::notary::Notary;
+use super::signer::IndexSigner;
 use crate::base::clock::{self, DAY_MS};
 use crate::base::{Result, files, warn};
 use crate::config::Settings;
@@ -28,19 +28,19 @@ impl Retention {
         (max_age_days > 0).then_some(Self { max_age_days, configured })
     }
 
-    /// Deletes what has expired, for as long as `may_go_on`. Says whether it got to the end.
-    pub fn apply(&self, notary: &Notary, may_go_on: &dyn Fn() -> bool) -> Result<bool> {
-        let dir = &notary.dir;
-        let mut expired = self.expired(notary)?.into_iter().peekable();
-        while expired.peek().is_some() && may_go_on() {
+    /// Deletes expired files for as long as `may_continue` holds, and returns whether it finished.
+    pub fn apply(&self, signer: &IndexSigner, may_continue: &dyn Fn() -> bool) -> Result<bool> {
+        let dir = &signer.dir;
+        let mut expired = self.expired(signer)?.into_iter().peekable();
+        while expired.peek().is_some() && may_continue() {
             let mut batch = Vec::new();
             while batch.len() < DELETION_BATCH
-                && may_go_on()
+                && may_continue()
                 && let Some(entry) = expired.next()
             {
                 // Deleting a file that was tampered with would delete the proof.
                 match audit(dir, &entry, &mut |_| {}) {
-                    Ok(audit) if audit.fault.is_none() => batch.push(entry),
+                    Ok(audit) if audit.defect.is_none() => batch.push(entry),
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                     _ => warn(format!(
                         "{} has expired, but is kept because it fails `verify`",
@@ -48,14 +48,15 @@ impl Retention {
                     )),
                 }
             }
-            delete(notary, &batch)?;
+            delete(signer, &batch)?;
         }
         Ok(expired.peek().is_none())
     }
 
-    /// Age is judged by the signed time of a file's newest record, never by the file system's.
-    fn expired(&self, notary: &Notary) -> Result<Vec<FileEntry>> {
-        let dir = &notary.dir;
+    /// Lists the expired files that every exporter has finished with. Age comes from the signed
+    /// time of a file's newest record, never from the file system.
+    fn expired(&self, signer: &IndexSigner) -> Result<Vec<FileEntry>> {
+        let dir = &signer.dir;
         let cutoff = clock::unix_ms().saturating_sub(self.max_age_days.saturating_mul(DAY_MS));
         let mut names = folder::names(dir)?;
         names.retain(|name| folder::start_time(name) < Some(cutoff));
@@ -73,9 +74,9 @@ impl Retention {
             return Ok(Vec::new());
         }
         if Index::read_text(dir)?.is_none() {
-            notary.update(&mut |_| {})?;
+            signer.update(&mut |_| {})?;
         }
-        let index = Index::read_signed(dir, &[notary.signing_key()?.public])?;
+        let index = Index::read_signed(dir, &[signer.signing_key()?.public])?;
         let Some(index) = index.filter(|index| index.broken.is_none()) else {
             return Ok(Vec::new());
         };
@@ -87,14 +88,17 @@ impl Retention {
     }
 }
 
-/// The index comes first, so that a crash never leaves a file missing without a reason.
-fn delete(notary: &Notary, entries: &[FileEntry]) -> Result<()> {
+/// Marks the files as deleted in the index, and then deletes them. In that order, a crash never
+/// leaves a missing file that looks like tampering.
+fn delete(signer: &IndexSigner, entries: &[FileEntry]) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
     let deleted = Some(clock::unix_ms());
-    notary.update(&mut |index| {
-        entries.iter().for_each(|entry| index.put(FileEntry { deleted, ..entry.clone() }));
+    signer.update(&mut |index| {
+        for entry in entries {
+            index.put(FileEntry { deleted, ..entry.clone() });
+        }
     })?;
-    entries.iter().try_for_each(|entry| files::delete(&notary.dir.join(&entry.name)).map(drop))
+    entries.iter().try_for_each(|entry| files::delete(&signer.dir.join(&entry.name)).map(drop))
 }

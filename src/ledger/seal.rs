@@ -10,9 +10,9 @@ use super::lines::Lines;
 use super::{folder, go};
 use crate::base::{Context, Result};
 
-/// Names the Go tool's files in a new index. From then on any change to them shows, even to
-/// members that their own hashes leave out, and so does a file that is added.
-pub fn take_in_unsigned(dir: &Path, index: &mut Index) -> Result<()> {
+/// Adds the Go tool's files to a new index. From then on `verify` detects an added file and any
+/// change, even to members that the Go tool's hashes leave out.
+pub fn index_unsigned_files(dir: &Path, index: &mut Index) -> Result<()> {
     for file in folder::list(dir)? {
         let path = dir.join(&file.name);
         if folder::has_header(&path) {
@@ -33,10 +33,11 @@ pub fn take_in_unsigned(dir: &Path, index: &mut Index) -> Result<()> {
     Ok(())
 }
 
-/// Gives a line's time, and whether it is a call.
+/// Returns a line's time, and whether it is a call.
 type ReadLine<'a> = &'a mut dyn FnMut(&[u8]) -> Option<(u64, bool)>;
 
-/// Brings the entry up to the end of the file.
+/// Syncs the file, and extends the entry over the rest of it: the calls, the newest time and the
+/// hash.
 pub fn seal(path: &Path, entry: &mut FileEntry, read: ReadLine) -> io::Result<()> {
     // Windows syncs only what is open for writing.
     File::options().read(true).write(cfg!(windows)).open(path)?.sync_data()?;

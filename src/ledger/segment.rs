@@ -14,13 +14,13 @@ use crate::base::encoding::hex;
 use crate::base::files;
 
 const ROLL_BYTES: u64 = 64 << 20;
-/// After a roll has failed, the old file takes this much more before the next try.
+/// If starting the next file fails, the old one takes this much more before the next try.
 const ROLL_RETRY_BYTES: u64 = 1 << 20;
 const ROLL_RETRY_MS: u64 = 60_000;
 
-/// How far a file had come at some moment.
+/// A file's length, head, call count and newest time at one moment.
 #[derive(Clone, Copy)]
-pub struct Mark {
+pub struct Checkpoint {
     pub bytes: u64,
     pub head: Hash,
     pub calls: u64,
@@ -34,20 +34,22 @@ pub struct Segment {
     /// Forwarded calls without an outcome. An outcome goes into the file of its decision,
     /// so that each file can be read, exported and deleted alone.
     pub open_calls: u64,
-    /// Another file has taken over, and this one takes only the outcomes that it is owed.
+    /// A newer file has taken over. This one takes only the outcomes of its own open calls.
     pub is_retired: bool,
-    /// The times that it takes. Readers rely on their order, so a clock that is set back ends it.
+    /// The record times that this file accepts. Readers rely on their order, so a new file starts
+    /// if the clock is set back.
     span_ms: Range<u64>,
     roll_at_bytes: u64,
-    /// When the file was last seen under its name.
+    /// When we last checked that the file still exists under its name.
     pub checked_ms: u64,
-    pub written: Mark,
-    pub synced: Mark,
-    pub indexed: Mark,
+    pub written: Checkpoint,
+    pub synced: Checkpoint,
+    pub indexed: Checkpoint,
 }
 
 impl Drop for Segment {
-    /// Closing would not be enough while a child that is being started shares the descriptor.
+    /// Unlocks explicitly. Closing is not enough while a child that is being started shares the
+    /// descriptor.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }
@@ -59,12 +61,12 @@ impl Segment {
         let mut name_ms = unix_ms;
         let (name, file) = loop {
             let name = format!("receipts-{name_ms}-{}.jsonl", std::process::id());
-            match folder::create_held(&dir.join(&name)) {
+            match folder::create_locked(&dir.join(&name)) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => name_ms += 1,
                 file => break (name, Arc::new(file?)),
             }
         };
-        let start = Mark { bytes: 0, head: chain::origin(&name), calls: 0, time: unix_ms };
+        let start = Checkpoint { bytes: 0, head: chain::origin(&name), calls: 0, time: unix_ms };
         Ok(Self {
             name,
             file,
@@ -86,7 +88,7 @@ impl Segment {
             || !self.span_ms.contains(&unix_ms)
     }
 
-    /// After a roll has failed.
+    /// Keeps using this file for a while, after starting the next one has failed.
     pub fn postpone_roll(&mut self, unix_ms: u64) {
         self.roll_at_bytes = self.written.bytes + ROLL_RETRY_BYTES;
         self.span_ms = 0..unix_ms + ROLL_RETRY_MS;
@@ -97,17 +99,18 @@ impl Segment {
         self.written.bytes += lines.len() as u64;
         self.written.head = head;
         self.written.time = self.written.time.max(unix_ms);
-        self.span_ms.start = self.span_ms.start.max(unix_ms.saturating_sub(folder::SLACK_MS));
+        self.span_ms.start =
+            self.span_ms.start.max(unix_ms.saturating_sub(folder::TIME_TOLERANCE_MS));
         Ok(())
     }
 
-    /// Takes back what a failed write has left.
+    /// Truncates whatever a failed write has left.
     pub fn undo_partial_write(&self) -> io::Result<()> {
         self.file.set_len(self.written.bytes)?;
         io::Seek::seek(&mut &*self.file, io::SeekFrom::Start(self.written.bytes)).map(drop)
     }
 
-    /// Whether our records no longer reach the file of this name.
+    /// Whether another program has removed, replaced or resized the file.
     pub fn is_displaced(&self, dir: &Path) -> bool {
         use io::ErrorKind::{NotADirectory, NotFound};
         match fs::metadata(dir.join(&self.name)) {
@@ -116,9 +119,10 @@ impl Segment {
         }
     }
 
-    /// Only what is on disk is signed, so that a power cut never leaves the index ahead.
+    /// Returns the file's index entry. It covers only synced records, so that a power cut never
+    /// leaves the index ahead of the file.
     pub fn entry(&self, state: FileState) -> FileEntry {
-        let Mark { bytes, head, calls, time } = self.synced;
+        let Checkpoint { bytes, head, calls, time } = self.synced;
         let (name, head) = (self.name.clone(), hex(&head));
         FileEntry { name, state, bytes, head, calls, time, rest: None, deleted: None }
     }

@@ -1,5 +1,5 @@
-//! One server's entries as they become final: a call when it has its outcome, an event at once.
-//! A slow call therefore holds no other back.
+//! Follows one server's entries as they become final: a call when it has its outcome, an event at
+//! once. A slow call therefore does not delay other entries.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -8,12 +8,12 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::damage::Damage;
 use super::decode::{Parsed, parse_line, read_source};
 use super::entry::{Entry, Source};
 use super::folder;
 use super::lines::{self, Lines};
 use super::timeline::Snapshot;
+use super::warnings::ReadWarnings;
 use crate::base::{Result, lock};
 use crate::config::ServerState;
 
@@ -34,15 +34,15 @@ pub struct Tail {
     state: ServerState,
     /// The files to read. `None` is all in the directory.
     only: Option<FileNames>,
-    following: BTreeMap<String, Followed>,
+    following: BTreeMap<String, FollowedFile>,
     done: BTreeSet<String>,
     /// The files in which reading has moved since [`Self::take_moves`].
     moved: BTreeSet<String>,
-    pub damage: Damage,
+    pub warnings: ReadWarnings,
 }
 
 #[derive(Default)]
-struct Followed {
+struct FollowedFile {
     source: Option<Arc<Source>>,
     offset: u64,
     /// Running calls by sequence number, each with the offset of its decision.
@@ -52,17 +52,18 @@ struct Followed {
 }
 
 impl Tail {
-    /// Gives what was not final in the snapshot, and all that comes after it.
+    /// Creates a tail that yields what was not final in the snapshot, and everything after it.
     pub fn after(snapshot: &Snapshot, state: &ServerState) -> Self {
         let mut tail = Self::resume(state, Vec::new());
-        for part in snapshot.0.iter().filter(|part| *part.state == *state) {
-            if !part.goes_on() {
-                tail.done.insert(part.name.clone());
+        for range in snapshot.0.iter().filter(|range| *range.state == *state) {
+            if !range.may_have_more() {
+                tail.done.insert(range.name.clone());
                 continue;
             }
-            let file = tail.following.entry(part.name.clone()).or_default();
-            let skipped = file.read(state, &part.name, part.end, &mut tail.damage, &mut |_| true);
-            tail.damage.unless_ok(&part.path(), skipped);
+            let file = tail.following.entry(range.name.clone()).or_default();
+            let skipped =
+                file.read(state, &range.name, range.end, &mut tail.warnings, &mut |_| true);
+            tail.warnings.ok_or_warn(&range.path(), skipped);
         }
         tail
     }
@@ -77,14 +78,17 @@ impl Tail {
             if is_done {
                 done.insert(file);
             } else {
-                following.insert(file, Followed { offset, inherited: open, ..Followed::default() });
+                following.insert(
+                    file,
+                    FollowedFile { offset, inherited: open, ..FollowedFile::default() },
+                );
             }
         }
-        let (moved, damage) = (BTreeSet::new(), Damage::default());
-        Self { state: state.clone(), only: None, following, done, moved, damage }
+        let (moved, warnings) = (BTreeSet::new(), ReadWarnings::default());
+        Self { state: state.clone(), only: None, following, done, moved, warnings }
     }
 
-    /// Up to `limit` entries that have not been given yet. It does not wait for more.
+    /// Returns up to `limit` new entries. It does not wait for more.
     pub fn read(&mut self, limit: usize) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         let mut known = self.following.keys().next().cloned();
@@ -100,7 +104,7 @@ impl Tail {
             };
             for name in names {
                 if !self.done.contains(&name) && !self.following.contains_key(&name) {
-                    self.following.insert(name.clone(), Followed::default());
+                    self.following.insert(name.clone(), FollowedFile::default());
                     self.read_file(&name, limit, &mut entries);
                 }
             }
@@ -126,8 +130,8 @@ impl Tail {
             return;
         };
         let (before, path) = ((file.offset, entries.len()), self.state.dir.join(name));
-        let drained = file.drain(&self.state, name, limit, &mut self.damage, entries);
-        let is_done = self.damage.unless_ok(&path, drained).unwrap_or_else(|| !path.exists());
+        let drained = file.drain(&self.state, name, limit, &mut self.warnings, entries);
+        let is_done = self.warnings.ok_or_warn(&path, drained).unwrap_or_else(|| !path.exists());
         if is_done || before != (file.offset, entries.len()) {
             self.moved.insert(name.to_owned());
         }
@@ -138,23 +142,24 @@ impl Tail {
     }
 }
 
-impl Followed {
-    /// Fills `entries` up to `limit`, and says whether the file will never give another.
+impl FollowedFile {
+    /// Fills `entries` up to `limit`, and returns whether the file is finished for good.
     fn drain(
         &mut self,
         state: &ServerState,
         name: &str,
         limit: usize,
-        damage: &mut Damage,
+        warnings: &mut ReadWarnings,
         entries: &mut Vec<Entry>,
     ) -> io::Result<bool> {
         let path = state.dir.join(name);
         if path.metadata()?.len() == 0 {
             return Ok(false);
         }
-        // Asked first: what a dead writer has left is then all there is.
-        let is_final = !folder::is_held(&path);
-        self.read(state, name, u64::MAX, damage, &mut |entry| {
+        // Check the lock before reading. If the writer is gone by then, the read sees all that it
+        // wrote.
+        let is_final = !folder::is_locked(&path);
+        self.read(state, name, u64::MAX, warnings, &mut |entry| {
             // The Go tool has exported its receipts itself.
             if !entry.call().is_some_and(|call| call.unsigned) {
                 entries.push(entry);
@@ -169,14 +174,14 @@ impl Followed {
         Ok(false)
     }
 
-    /// Reads on to `end`, or until `give` has had enough.
+    /// Passes finished entries to `visit`, until `end` or until it returns `false`.
     fn read(
         &mut self,
         state: &ServerState,
         name: &str,
         end: u64,
-        damage: &mut Damage,
-        give: &mut dyn FnMut(Entry) -> bool,
+        warnings: &mut ReadWarnings,
+        visit: &mut dyn FnMut(Entry) -> bool,
     ) -> io::Result<()> {
         let path = state.dir.join(name);
         while let Some(&offset) = self.inherited.last() {
@@ -197,19 +202,19 @@ impl Followed {
                     None
                 }
                 Some(Parsed::Entry(entry)) => Some(entry),
-                Some(Parsed::Ending(ending)) => {
-                    self.open.remove(&ending.of).map(|(_, mut entry)| {
-                        entry.finish(Some(ending));
+                Some(Parsed::OutcomeLine(outcome)) => {
+                    self.open.remove(&outcome.of).map(|(_, mut entry)| {
+                        entry.finish(Some(outcome));
                         entry
                     })
                 }
                 Some(Parsed::Header) => None,
                 None => {
-                    damage.bad_line(&path);
+                    warnings.bad_line(&path);
                     None
                 }
             };
-            if finished.is_some_and(|entry| !give(entry)) {
+            if finished.is_some_and(|entry| !visit(entry)) {
                 break;
             }
         }

@@ -1,5 +1,5 @@
-//! The entries of any number of servers in the order of time, with memory that does not grow
-//! with their number.
+//! Merges the entries of any number of servers in time order. Memory does not grow with the number
+//! of entries.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -7,27 +7,27 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::damage::Damage;
 use super::decode::{Parsed, parse_line, read_source};
 use super::encode::OUTCOME_START;
-use super::entry::{Ending, Entry, Source};
-use super::file_range::Part;
+use super::entry::{Entry, OutcomeLine, Source};
+use super::file_range::FileRange;
 use super::filter::Filter;
 use super::lines::{self, Lines};
+use super::warnings::ReadWarnings;
 use super::{folder, newest};
 use crate::base::Result;
 use crate::config::ServerState;
 
-/// The receipts files, as long as they were at one moment.
+/// The receipts files, and their lengths at one moment.
 #[derive(Clone)]
-pub struct Snapshot(pub(super) Vec<Part>);
+pub struct Snapshot(pub(super) Vec<FileRange>);
 
 impl Snapshot {
     pub fn take(states: &[ServerState]) -> Result<Self> {
-        let mut parts = Vec::new();
+        let mut ranges = Vec::new();
         for state in states {
             let state = Arc::new(state.clone());
-            parts.extend(folder::list(&state.dir)?.into_iter().map(|file| Part {
+            ranges.extend(folder::list(&state.dir)?.into_iter().map(|file| FileRange {
                 state: Arc::clone(&state),
                 start: 0,
                 end: file.bytes,
@@ -36,17 +36,17 @@ impl Snapshot {
                 name: file.name,
             }));
         }
-        Ok(Self(parts))
+        Ok(Self(ranges))
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|part| part.end).sum()
+        self.0.iter().map(|range| range.end).sum()
     }
 
     /// Every entry that matches, oldest first.
     pub fn timeline(&self, filter: &Filter) -> Timeline {
-        let parts = self.0.iter().filter(|part| part.latest_ms >= filter.since_ms);
-        Timeline::new(parts.cloned().collect(), filter, Damage::default())
+        let ranges = self.0.iter().filter(|range| range.latest_ms >= filter.since_ms);
+        Timeline::new(ranges.cloned().collect(), filter, ReadWarnings::default())
     }
 
     /// The newest `limit` entries that match, oldest first. Older history is not read.
@@ -57,51 +57,52 @@ impl Snapshot {
     /// Like [`Self::newest`], but gives up after about `lines` lines, which bounds the cost of
     /// looking for something rare.
     pub fn newest_within(&self, filter: &Filter, limit: usize, lines: u64) -> Timeline {
-        let mut damage = Damage::default();
-        let parts = newest::narrow(&self.0, filter, limit, lines, &mut damage);
-        Timeline::new(parts, filter, damage)
+        let mut warnings = ReadWarnings::default();
+        let ranges = newest::narrow(&self.0, filter, limit, lines, &mut warnings);
+        Timeline::new(ranges, filter, warnings)
     }
 }
 
 pub struct Timeline {
     filter: Filter,
-    /// The earliest first. Its place here is a file's rank, which orders entries of one time.
-    parts: Vec<Part>,
+    /// Sorted with the earliest first. A file's position here is its rank, which orders entries
+    /// that have the same time.
+    ranges: Vec<FileRange>,
     /// For each file that has been opened, its next entry, until there is none.
     files: Vec<Option<Box<(Entry, Reader)>>>,
     /// The time and the rank of those entries.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
-    pub damage: Damage,
+    pub warnings: ReadWarnings,
     pub bytes_total: u64,
     pub bytes_read: u64,
 }
 
 impl Timeline {
-    fn new(mut parts: Vec<Part>, filter: &Filter, damage: Damage) -> Self {
-        parts.sort_by_key(|part| part.earliest_ms);
+    fn new(mut ranges: Vec<FileRange>, filter: &Filter, warnings: ReadWarnings) -> Self {
+        ranges.sort_by_key(|range| range.earliest_ms);
         Self {
             filter: filter.clone(),
-            bytes_total: parts.iter().map(|part| part.end - part.start).sum(),
+            bytes_total: ranges.iter().map(|range| range.end - range.start).sum(),
             bytes_read: 0,
-            parts,
+            ranges,
             files: Vec::new(),
             queue: BinaryHeap::new(),
-            damage,
+            warnings,
         }
     }
 
     /// Reads the file's next entry, and queues the file by it.
     fn advance(&mut self, rank: usize, reader: &mut Reader) -> Option<Entry> {
         let before = reader.entries.offset;
-        let next = reader.next(&self.filter, &mut self.damage);
+        let next = reader.next(&self.filter, &mut self.warnings);
         self.bytes_read += reader.entries.offset - before;
-        let entry = self.damage.unless_ok(&reader.path, next)??;
+        let entry = self.warnings.ok_or_warn(&reader.path, next)??;
         self.queue.push(Reverse((entry.unix_ms, rank)));
         Some(entry)
     }
 
-    fn open(&mut self, part: Part) -> Option<Box<(Entry, Reader)>> {
-        let mut reader = self.damage.unless_ok(&part.path(), Reader::open(part))?;
+    fn open(&mut self, range: FileRange) -> Option<Box<(Entry, Reader)>> {
+        let mut reader = self.warnings.ok_or_warn(&range.path(), Reader::open(range))?;
         Some(Box::new((self.advance(self.files.len(), &mut reader)?, reader)))
     }
 }
@@ -110,10 +111,10 @@ impl Iterator for Timeline {
     type Item = Entry;
 
     fn next(&mut self) -> Option<Entry> {
-        while let Some(part) = self.parts.get(self.files.len())
-            && self.queue.peek().is_none_or(|Reverse((next_ms, _))| part.earliest_ms <= *next_ms)
+        while let Some(range) = self.ranges.get(self.files.len())
+            && self.queue.peek().is_none_or(|Reverse((next_ms, _))| range.earliest_ms <= *next_ms)
         {
-            let file = self.open(part.clone());
+            let file = self.open(range.clone());
             self.files.push(file);
         }
         let Reverse((_, rank)) = self.queue.pop()?;
@@ -125,19 +126,19 @@ impl Iterator for Timeline {
     }
 }
 
-/// Reads one file twice over: for its entries, and ahead of them for their outcomes.
+/// Reads one file at two positions: one for its entries, and one further ahead for their outcomes.
 struct Reader {
-    part: Part,
+    range: FileRange,
     path: PathBuf,
     source: Arc<Source>,
     entries: Lines,
     ahead: Option<Lines>,
     /// The outcomes that `ahead` has passed, by the sequence number of their decision.
     /// A file rolls at 64 MiB, which bounds their number.
-    passed: BTreeMap<u64, Passed>,
+    passed: BTreeMap<u64, SkippedOutcome>,
 }
 
-enum Passed {
+enum SkippedOutcome {
     Success {
         duration_us: u64,
     },
@@ -148,14 +149,14 @@ enum Passed {
 }
 
 impl Reader {
-    fn open(part: Part) -> io::Result<Self> {
-        let path = part.path();
-        let entries = Lines::open(&path, part.start..part.end)?;
-        let source = read_source(&part.state, &part.name);
-        Ok(Self { part, path, source, entries, ahead: None, passed: BTreeMap::new() })
+    fn open(range: FileRange) -> io::Result<Self> {
+        let path = range.path();
+        let entries = Lines::open(&path, range.start..range.end)?;
+        let source = read_source(&range.state, &range.name);
+        Ok(Self { range, path, source, entries, ahead: None, passed: BTreeMap::new() })
     }
 
-    fn next(&mut self, filter: &Filter, damage: &mut Damage) -> io::Result<Option<Entry>> {
+    fn next(&mut self, filter: &Filter, warnings: &mut ReadWarnings) -> io::Result<Option<Entry>> {
         while let Some((_, line)) = self.entries.next()? {
             if line.starts_with(OUTCOME_START) || filter.rules_out(line) {
                 continue;
@@ -163,9 +164,9 @@ impl Reader {
             match parse_line(line, &self.source) {
                 Some(Parsed::Entry(mut entry)) => {
                     if entry.is_running() {
-                        let ending = self.ending_of(entry.seq, damage)?;
-                        if ending.is_some() || !self.part.goes_on() {
-                            entry.finish(ending);
+                        let outcome = self.outcome_of(entry.seq, warnings)?;
+                        if outcome.is_some() || !self.range.may_have_more() {
+                            entry.finish(outcome);
                         }
                     }
                     if filter.matches(&entry) {
@@ -173,28 +174,32 @@ impl Reader {
                     }
                 }
                 Some(_) => {}
-                None => damage.bad_line(&self.path),
+                None => warnings.bad_line(&self.path),
             }
         }
         Ok(None)
     }
 
-    fn ending_of(&mut self, seq: u64, damage: &mut Damage) -> io::Result<Option<Ending>> {
+    fn outcome_of(
+        &mut self,
+        seq: u64,
+        warnings: &mut ReadWarnings,
+    ) -> io::Result<Option<OutcomeLine>> {
         let parse = |line: &[u8]| match parse_line(line, &self.source) {
-            Some(Parsed::Ending(ending)) => Some(ending),
+            Some(Parsed::OutcomeLine(outcome)) => Some(outcome),
             _ => None,
         };
         let ahead = match &mut self.ahead {
             Some(ahead) => ahead,
             unopened => {
-                unopened.insert(Lines::open(&self.path, self.entries.offset..self.part.end)?)
+                unopened.insert(Lines::open(&self.path, self.entries.offset..self.range.end)?)
             }
         };
         match self.passed.remove(&seq) {
-            Some(Passed::Success { duration_us: us }) => {
-                return Ok(Some(Ending { of: seq, us, status: None, error: None }));
+            Some(SkippedOutcome::Success { duration_us: us }) => {
+                return Ok(Some(OutcomeLine { of: seq, us, status: None, error: None }));
             }
-            Some(Passed::Other { offset }) => {
+            Some(SkippedOutcome::Other { offset }) => {
                 return Ok(parse(&lines::line_at(&self.path, offset)?));
             }
             None => {}
@@ -204,16 +209,16 @@ impl Reader {
                 continue;
             }
             match parse(line) {
-                Some(ending) if ending.of == seq => return Ok(Some(ending)),
-                Some(ending) if ending.of > seq => {
-                    let passed = match (ending.status, ending.error) {
-                        (None, None) => Passed::Success { duration_us: ending.us },
-                        _ => Passed::Other { offset },
+                Some(outcome) if outcome.of == seq => return Ok(Some(outcome)),
+                Some(outcome) if outcome.of > seq => {
+                    let passed = match (outcome.status, outcome.error) {
+                        (None, None) => SkippedOutcome::Success { duration_us: outcome.us },
+                        _ => SkippedOutcome::Other { offset },
                     };
-                    self.passed.insert(ending.of, passed);
+                    self.passed.insert(outcome.of, passed);
                 }
                 Some(_) => {}
-                None => damage.bad_line(&self.path),
+                None => warnings.bad_line(&self.path),
             }
         }
         Ok(None)

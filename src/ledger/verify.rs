@@ -1,4 +1,4 @@
-//! Whether a state directory holds exactly the receipts that its index has signed.
+//! Verifies that a state directory holds exactly the receipts that its index has signed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::audit::{Audit, audit};
+use super::audit::{FileAudit, audit};
 use super::chain::{self, FORMAT};
 use super::decode::read_source;
 use super::folder;
@@ -21,7 +21,8 @@ use crate::config::{Home, ServerState};
 /// Checks any number of servers.
 pub struct Verifier {
     home: Home,
-    /// Given by the user, who then expects a signed ledger. Otherwise the home's keys count.
+    /// Keys that the user gave, in which case the ledger must be signed. If there are none, the
+    /// home's keys are trusted.
     keys: Vec<PublicKey>,
     /// The anchors not found yet.
     pub anchors: Vec<Hash>,
@@ -29,7 +30,7 @@ pub struct Verifier {
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Verdict {
+pub struct LedgerReport {
     pub server: String,
     pub files: u64,
     pub records: u64,
@@ -44,18 +45,18 @@ pub struct Verdict {
     pub head: Option<String>,
     pub public_key: Option<String>,
     /// Signs of tampering: at most one for each file, oldest file first.
-    pub problems: Vec<Finding>,
-    pub notes: Vec<Finding>,
+    pub problems: Vec<Diagnostic>,
+    pub notes: Vec<Diagnostic>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct Diagnostic {
     pub file: String,
     pub line: Option<u64>,
     pub message: String,
 }
 
-impl Verdict {
+impl LedgerReport {
     pub fn is_intact(&self) -> bool {
         self.problems.is_empty()
     }
@@ -66,11 +67,15 @@ impl Verdict {
     }
 
     fn problem(&mut self, file: &str, message: impl Into<String>) {
-        self.problems.push(Finding { file: file.to_owned(), line: None, message: message.into() });
+        self.problems.push(Diagnostic {
+            file: file.to_owned(),
+            line: None,
+            message: message.into(),
+        });
     }
 
     fn note(&mut self, file: &str, message: impl Into<String>) {
-        self.notes.push(Finding { file: file.to_owned(), line: None, message: message.into() });
+        self.notes.push(Diagnostic { file: file.to_owned(), line: None, message: message.into() });
     }
 }
 
@@ -79,15 +84,21 @@ impl Verifier {
         Self { home: home.clone(), keys: keys.into_iter().collect(), anchors: Vec::new() }
     }
 
-    /// Safe beside live writers. `on_file` hears the size of each file as it is finished.
-    pub fn verify(&mut self, state: &ServerState, on_file: &mut dyn FnMut(u64)) -> Result<Verdict> {
-        let mut verdict = Verdict { server: state.id.clone(), ..Verdict::default() };
-        // Writers make these in the opposite order, so what we see of one is in the next.
+    /// Verifies one server's ledger, which may be in use. `on_file` receives the size of each file
+    /// as it is finished.
+    pub fn verify(
+        &mut self,
+        state: &ServerState,
+        on_file: &mut dyn FnMut(u64),
+    ) -> Result<LedgerReport> {
+        let mut report = LedgerReport { server: state.id.clone(), ..LedgerReport::default() };
+        // Read the marker, the files and the index in this order. Writers create them in the
+        // opposite order, so the index that we read covers what we saw before it.
         let marker = Marker::of(&self.home, &state.dir);
         let known = marker.genesis();
         let listed = folder::list(&state.dir)?;
         let text = Index::read_text(&state.dir)?;
-        let index = text.as_ref().map(|text| self.trusted_index(&state.dir, text, &mut verdict));
+        let index = text.as_ref().map(|text| self.trusted_index(&state.dir, text, &mut report));
         let index = index.transpose()?;
         let loss = match (&index, &known) {
             (None, Some(_)) => Some("is missing, although this home has signed one here"),
@@ -98,36 +109,36 @@ impl Verifier {
         };
         if let Some(loss) = loss {
             let marker = marker.path.display();
-            verdict.problem(
+            report.problem(
                 INDEX_FILE,
                 format!("the index {loss}. If that was on purpose, delete {marker}"),
             );
         }
         let entries = match index {
-            Some(Some(index)) => signed_entries(&state.dir, index, &mut verdict)?,
-            None if known.is_none() => self.unsigned_entries(&state.dir, &listed, &mut verdict),
+            Some(Some(index)) => signed_entries(&state.dir, index, &mut report)?,
+            None if known.is_none() => self.unsigned_entries(&state.dir, &listed, &mut report),
             _ => None,
         };
-        let Some(mut entries) = entries else { return Ok(verdict) };
+        let Some(mut entries) = entries else { return Ok(report) };
         let mut servers = BTreeSet::new();
         for file in listed {
             servers.insert(read_source(state, &file.name).server.clone());
             if let Some(entry) = entries.remove(&file.name) {
-                self.check_file(&state.dir, &entry, &mut verdict)?;
+                self.check_file(&state.dir, &entry, &mut report)?;
             } else {
-                verdict.problem(&file.name, "the index does not name this file: it was added or renamed, or the index was rolled back");
+                report.problem(&file.name, "the index does not name this file: it was added or renamed, or the index was rolled back");
             }
             on_file(file.bytes);
         }
         for entry in entries.values() {
-            self.check_file(&state.dir, entry, &mut verdict)?;
+            self.check_file(&state.dir, entry, &mut report)?;
         }
-        // A copy has whatever name it was given. Its headers say whose it is.
+        // A copied directory can have any name, so report the server that the headers name.
         for server in servers.iter().filter(|server| **server != state.id) {
-            verdict.note(INDEX_FILE, format!("it covers receipts of the server `{server}`"));
+            report.note(INDEX_FILE, format!("it covers receipts of the server `{server}`"));
         }
-        verdict.problems.sort_by_key(|finding| folder::start_time(&finding.file));
-        Ok(verdict)
+        report.problems.sort_by_key(|diagnostic| folder::start_time(&diagnostic.file));
+        Ok(report)
     }
 
     fn trusted_keys(&self) -> Result<Vec<PublicKey>> {
@@ -138,12 +149,12 @@ impl Verifier {
         }
     }
 
-    /// `None` if the index cannot be trusted.
+    /// Checks the index's signature and signers. Returns `None` if it cannot be trusted.
     fn trusted_index(
         &self,
         dir: &Path,
         text: &[u8],
-        verdict: &mut Verdict,
+        report: &mut LedgerReport,
     ) -> Result<Option<Index>> {
         let keys = self.trusted_keys()?;
         if keys.is_empty() {
@@ -153,13 +164,13 @@ impl Verifier {
             )));
         }
         let Some(index) = Index::parse_signed(text) else {
-            verdict.problem(INDEX_FILE, "the signature does not match: the index was changed");
+            report.problem(INDEX_FILE, "the signature does not match: the index was changed");
             return Ok(None);
         };
         let is_unknown = |signer: &&String| keys.iter().all(|key| key.to_hex() != **signer);
         let unknown = std::iter::once(&index.key).chain(&index.signers).find(is_unknown);
         if let Some(key) = unknown {
-            verdict.problem(INDEX_FILE, format!(
+            report.problem(INDEX_FILE, format!(
                 "another key, {key}, has signed the index. Either it is forged, or it needs a --public-key for each home that wrote it"
             ));
             return Ok(None);
@@ -169,7 +180,7 @@ impl Verifier {
             return Err(Error::new(format!("a newer mcp-guardian wrote {dir}; upgrade this one")));
         }
         if let Some(time) = index.broken.map(rfc3339) {
-            verdict.problem(
+            report.problem(
                 INDEX_FILE,
                 format!(
                     "at {time} a writer found the index changed, rolled back or signed with too many keys"
@@ -177,28 +188,29 @@ impl Verifier {
             );
         }
         if let Some(time) = index.restarted.map(rfc3339) {
-            verdict.note(
+            report.note(
                 INDEX_FILE,
                 format!("this ledger began at {time}, in place of an earlier one that was removed"),
             );
         }
-        verdict.head = Some(index.head.clone()).filter(|head| !head.is_empty());
-        verdict.public_key = Some(index.key.clone());
+        report.head = Some(index.head.clone()).filter(|head| !head.is_empty());
+        report.public_key = Some(index.key.clone());
         Ok(Some(index))
     }
 
-    /// Without an index, only a directory that the Go tool alone has written is in order.
+    /// Builds entries for a directory that has no index. That is valid only if the Go tool wrote
+    /// all its files.
     fn unsigned_entries(
         &self,
         dir: &Path,
-        listed: &[folder::Listed],
-        verdict: &mut Verdict,
+        listed: &[folder::ListedFile],
+        report: &mut LedgerReport,
     ) -> Option<BTreeMap<String, FileEntry>> {
         if listed
             .iter()
             .any(|file| !self.keys.is_empty() || folder::has_header(&dir.join(&file.name)))
         {
-            verdict.problem(INDEX_FILE, "the index is missing, so nothing here is signed");
+            report.problem(INDEX_FILE, "the index is missing, so nothing here is signed");
             return None;
         }
         let mut entries = BTreeMap::new();
@@ -208,31 +220,36 @@ impl Verifier {
         Some(entries)
     }
 
-    fn check_file(&mut self, dir: &Path, entry: &FileEntry, verdict: &mut Verdict) -> Result<()> {
+    fn check_file(
+        &mut self,
+        dir: &Path,
+        entry: &FileEntry,
+        report: &mut LedgerReport,
+    ) -> Result<()> {
         let (name, path) = (&entry.name, dir.join(&entry.name));
-        let is_live = entry.state == FileState::Open && path.is_file() && folder::is_held(&path);
+        let is_live = entry.state == FileState::Open && path.is_file() && folder::is_locked(&path);
         let anchors = &mut self.anchors;
         let audit = match audit(dir, entry, &mut |hash| anchors.retain(|kept| kept != hash)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 if entry.deleted.is_some() || self.latest(dir, name)?.deleted.is_some() {
-                    verdict.deleted_files += 1;
+                    report.deleted_files += 1;
                     self.anchors.retain(|anchor| chain::digits(anchor) != entry.head.as_bytes());
                 } else {
-                    verdict
+                    report
                         .problem(name, "the index names this file, but it was deleted or renamed");
                 }
                 return Ok(());
             }
             audit => audit.cannot("read", &path)?,
         };
-        verdict.files += 1;
-        verdict.records += audit.records;
-        verdict.calls += audit.calls;
-        verdict.unsigned_files += u64::from(entry.state == FileState::Unsigned);
-        if let Some(fault) = &audit.fault {
-            let finding =
-                Finding { file: name.clone(), line: fault.line, message: fault.what.into() };
-            verdict.problems.push(finding);
+        report.files += 1;
+        report.records += audit.records;
+        report.calls += audit.calls;
+        report.unsigned_files += u64::from(entry.state == FileState::Unsigned);
+        if let Some(defect) = &audit.defect {
+            let diagnostic =
+                Diagnostic { file: name.clone(), line: defect.line, message: defect.what.into() };
+            report.problems.push(diagnostic);
             return Ok(());
         }
         let has_crashed = match entry.state {
@@ -242,35 +259,35 @@ impl Verifier {
             FileState::Closed => false,
         };
         if has_crashed {
-            verdict.crashed_files += 1;
-            verdict.note(name, describe_crash(entry, &audit));
+            report.crashed_files += 1;
+            report.note(name, describe_crash(entry, &audit));
         } else if is_live {
-            verdict.note(name, "still being written");
+            report.note(name, "still being written");
         }
         Ok(())
     }
 
-    /// The file's entry as it stands now, after whatever writers did while we were reading.
+    /// Reads the file's entry again, because a writer may have changed it during verification.
     fn latest(&self, dir: &Path, name: &str) -> Result<FileEntry> {
         let index = Index::read_signed(dir, &self.trusted_keys()?)?;
         Ok(index.and_then(|index| index.entry(name).cloned()).unwrap_or_default())
     }
 }
 
-/// `None` if a page is lost.
+/// Collects the entries of all pages. Returns `None` if a page is missing or changed.
 fn signed_entries(
     dir: &Path,
     index: Index,
-    verdict: &mut Verdict,
+    report: &mut LedgerReport,
 ) -> Result<Option<BTreeMap<String, FileEntry>>> {
     let (entries, lost_page) = index.latest_entries(dir, &|_| true)?;
     if let Some(page) = &lost_page {
-        verdict.problem(page, "this page of the index is missing or was changed");
+        report.problem(page, "this page of the index is missing or was changed");
     }
     Ok(lost_page.is_none().then_some(entries))
 }
 
-fn describe_crash(entry: &FileEntry, audit: &Audit) -> String {
+fn describe_crash(entry: &FileEntry, audit: &FileAudit) -> String {
     let mut text = String::from("its process crashed or was killed");
     if audit.late_records > 0 {
         let signer = match entry.state {

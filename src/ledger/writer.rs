@@ -1,4 +1,4 @@
-//! Appending records.
+//! Appends records to the ledger.
 
 use std::io;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use sha2::Digest;
 use super::background::{Shared, State};
 use super::encode::Encoder;
 use super::index::{FileState, Index};
-use super::notary::Notary;
 use super::retention::Retention;
 use super::segment::Segment;
+use super::signer::IndexSigner;
 use super::tail::{FileNames, Tail};
 use super::{Body, Record, chain};
 use crate::base::crypto::Hash;
@@ -21,8 +21,8 @@ use crate::config::{Enforcement, ServerState, Settings};
 use crate::json::{self, Json};
 use crate::secrets::Scanner;
 
-/// A failure that took this long to come stands for this long.
-const STALL: Duration = Duration::from_secs(1);
+/// If creating a file takes this long to fail, the error is reused for this long.
+const STALL_THRESHOLD: Duration = Duration::from_secs(1);
 
 /// Proof that a record has been written. It cannot be copied, so one record permits one action.
 #[derive(Debug)]
@@ -46,7 +46,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn open(settings: &Settings) -> Result<Arc<Self>> {
-        let notary = Notary::new(&settings.home, settings.state_dir.clone())?;
+        let signer = IndexSigner::new(&settings.home, settings.state_dir.clone())?;
         Ok(Arc::new(Self {
             server_id: settings.server_id.clone(),
             enforcement: match settings.governance.enforcement {
@@ -55,28 +55,31 @@ impl Ledger {
             },
             scanner: Scanner::new(&settings.secrets),
             file_names: FileNames::default(),
-            shared: Arc::new(Shared::new(notary, Retention::of(settings))),
+            shared: Arc::new(Shared::new(signer, Retention::of(settings))),
         }))
     }
 
-    /// Keyed, so that a reader of the receipts cannot test guesses at the arguments.
+    /// Hashes a call's arguments. The hash is keyed, so that a reader of the receipts cannot test
+    /// guesses at them.
     pub fn hash_arguments(&self, arguments: Json) -> Hash {
-        let key = self.shared.notary.argument_key();
+        let key = self.shared.signer.argument_key();
         key.sign(|mac| json::write_canonical(arguments, &mut |text| mac.update(text)))
     }
 
-    /// One write and no sync, except that a file's first record also signs the file into the index.
+    /// Appends a record with one write and no sync. A file's first record also signs the file into
+    /// the index.
     pub fn append(&self, record: &Record) -> io::Result<Recorded> {
         let state = &mut *lock(&self.shared.state);
         self.write(state, std::slice::from_ref(record))
     }
 
-    /// One write for all the outcomes that belong in one file.
+    /// Appends outcomes, with one write for those that belong in the same file.
     pub fn append_outcomes(&self, mut outcomes: &[Record]) -> io::Result<()> {
         let state = &mut *lock(&self.shared.state);
         while let Some(first) = outcomes.first() {
-            let together =
-                outcomes.iter().take_while(|other| owed_by(state, other) == owed_by(state, first));
+            let together = outcomes.iter().take_while(|other| {
+                segment_of_decision(state, other) == segment_of_decision(state, first)
+            });
             let (now, later) = outcomes.split_at(together.count());
             self.write(state, now)?;
             outcomes = later;
@@ -110,7 +113,7 @@ impl Ledger {
 
     /// This ledger's own entries, from its first record on.
     pub fn tail(&self) -> Tail {
-        let state = ServerState { id: self.server_id.clone(), dir: self.shared.notary.dir.clone() };
+        let state = ServerState { id: self.server_id.clone(), dir: self.shared.signer.dir.clone() };
         Tail::of_files(&state, Arc::clone(&self.file_names))
     }
 
@@ -119,7 +122,8 @@ impl Ledger {
         self.shared.close();
     }
 
-    /// Puts the records, of which there is at least one, into the file of the first.
+    /// Writes the records, of which there must be at least one, to the file that the first belongs
+    /// in.
     fn write(&self, state: &mut State, records: &[Record]) -> io::Result<Recorded> {
         if state.closed {
             return Err(io::Error::other("the ledger is closed"));
@@ -138,7 +142,7 @@ impl Ledger {
             (head, latest_ms) = (chain::seal(buffer, start, &head), latest_ms.max(record.unix_ms));
         }
         if let Err(error) = segment.write(buffer, head, latest_ms) {
-            let path = self.shared.notary.dir.join(&segment.name);
+            let path = self.shared.signer.dir.join(&segment.name);
             if segment.undo_partial_write().is_err() {
                 self.shared.abandon(state, position, &error);
             }
@@ -163,24 +167,29 @@ impl Ledger {
     }
 
     fn stored_index(&self) -> Option<Index> {
-        Index::parse(&Index::read_text(&self.shared.notary.dir).ok()??)
+        Index::parse(&Index::read_text(&self.shared.signer.dir).ok()??)
     }
 
     fn choose_segment(&self, state: &mut State, record: &Record) -> io::Result<usize> {
-        if let Some(position) = owed_by(state, record) {
+        if let Some(position) = segment_of_decision(state, record) {
             return Ok(position);
         }
-        // A removed file still takes writes. A burst of calls shares one look each millisecond.
+        // Writes to a removed file still succeed, so check that it exists, at most once per
+        // millisecond.
         if matches!(record.body, Body::Decision(_))
             && state.segments.last().is_some_and(|last| last.checked_ms != record.unix_ms)
         {
             self.shared.abandon_displaced(state);
-            state.segments.iter_mut().for_each(|segment| segment.checked_ms = record.unix_ms);
+            for segment in &mut state.segments {
+                segment.checked_ms = record.unix_ms;
+            }
         }
         if state.segments.last().is_none_or(|last| last.is_due_to_roll(record.unix_ms)) {
             match (self.start_unless_stalled(state, record.unix_ms), state.segments.last_mut()) {
                 (Ok(segment), _) => {
-                    state.segments.iter_mut().for_each(|earlier| earlier.is_retired = true);
+                    for earlier in &mut state.segments {
+                        earlier.is_retired = true;
+                    }
                     state.segments.push(segment);
                 }
                 (Err(error), Some(last)) if !last.is_retired => {
@@ -193,25 +202,31 @@ impl Ledger {
         Ok(state.segments.len() - 1)
     }
 
-    /// The records that queued up behind a long, vain wait do not each wait again.
+    /// Starts a new file, unless that has just failed after a long wait. The records that queued
+    /// behind that wait then fail at once, and do not each wait again.
     fn start_unless_stalled(&self, state: &mut State, unix_ms: u64) -> Result<Segment> {
-        if let Some((_, error)) = state.stall.as_ref().filter(|(end, _)| end.elapsed() < STALL) {
+        if let Some((_, error)) =
+            state.stall.as_ref().filter(|(end, _)| end.elapsed() < STALL_THRESHOLD)
+        {
             return Err(error.clone());
         }
         let began = Instant::now();
-        self.start_segment(state, unix_ms).inspect_err(|error| {
-            state.stall = (began.elapsed() > STALL).then(|| (Instant::now(), error.clone()));
-        })
+        let started = self.start_segment(state, unix_ms);
+        if let Err(error) = &started {
+            state.stall =
+                (began.elapsed() > STALL_THRESHOLD).then(|| (Instant::now(), error.clone()));
+        }
+        started
     }
 
     fn start_segment(&self, state: &mut State, unix_ms: u64) -> Result<Segment> {
-        let dir = &self.shared.notary.dir;
+        let dir = &self.shared.signer.dir;
         self.shared.start_threads(state).context(|| "cannot start the ledger's threads")?;
         let segment = Segment::create(dir, unix_ms, state.seq + 1)
             .context(|| format!("cannot make a receipts file in {}", dir.display()))?;
         let first_hash = hex(&self.header(&mut Vec::new(), &segment));
         if let Err(error) =
-            self.shared.notary.announce(&segment.entry(FileState::Open), &first_hash)
+            self.shared.signer.register_file(&segment.entry(FileState::Open), &first_hash)
         {
             let name = segment.name.clone();
             drop(segment);
@@ -225,7 +240,7 @@ impl Ledger {
         Ok(segment)
     }
 
-    /// Puts the first line of a file that is still empty into an empty buffer.
+    /// Encodes the header of a new file into an empty buffer, and returns its hash.
     fn header(&self, buffer: &mut Vec<u8>, segment: &Segment) -> Hash {
         let mut encoder = Encoder { out: buffer, scanner: &self.scanner };
         encoder.header(segment.written.time, &self.server_id, self.enforcement);
@@ -240,7 +255,7 @@ impl Drop for Ledger {
 }
 
 /// The file that holds the decision for this outcome.
-fn owed_by(state: &State, record: &Record) -> Option<usize> {
+fn segment_of_decision(state: &State, record: &Record) -> Option<usize> {
     let Body::Outcome(outcome) = record.body else { return None };
     let position =
         state.segments.iter().rposition(|segment| segment.first_seq <= outcome.decision)?;
@@ -261,7 +276,7 @@ mod tests {
         let record =
             Record { unix_ms: 1, trace_id: "", body: Body::Decision(&DecisionRecord::default()) };
         ledger.wait_durable(ledger.append(&record).unwrap().seq()).unwrap();
-        // This takes writes and refuses syncs.
+        // `/dev/null` accepts writes and refuses syncs.
         let sink = std::fs::File::options().write(true).open("/dev/null").unwrap();
         lock(&ledger.shared.state).segments[0].file = Arc::new(sink);
         let lost = ledger.append(&record).unwrap().seq();

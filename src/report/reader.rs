@@ -38,8 +38,8 @@ impl ReportReader {
             self.progress.show(timeline.bytes_read, timeline.bytes_total);
         }
         self.progress.clear();
-        self.warnings.extend(timeline.damage.take());
-        self.has_io_error |= timeline.damage.has_io_error;
+        self.warnings.extend(timeline.warnings.take());
+        self.has_io_error |= timeline.warnings.has_io_error;
         Ok(())
     }
 

@@ -10,9 +10,9 @@ use crate::base::Result;
 use crate::base::encoding::hex;
 use crate::base::text::visible;
 use crate::config::ServerState;
-use crate::ledger::{Finding, Snapshot, Verdict, Verifier};
+use crate::ledger::{Diagnostic, LedgerReport, Snapshot, Verifier};
 
-/// The text shows this many findings of each sort for a server. JSON has them all.
+/// The text shows this many problems, and this many notes, for a server. JSON has them all.
 const MAX_SHOWN: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -29,7 +29,7 @@ pub enum Integrity {
 pub struct Verification {
     pub status: Integrity,
     /// The servers that have, or have had, any receipts.
-    pub servers: Vec<Verdict>,
+    pub servers: Vec<LedgerReport>,
     pub missing_anchors: Vec<String>,
 }
 
@@ -40,18 +40,19 @@ impl Verification {
         mut progress: Progress,
     ) -> Result<Self> {
         let (mut done, total) = (0, Snapshot::take(states)?.bytes());
-        let verdicts = states.iter().map(|state| {
+        let reports = states.iter().map(|state| {
             verifier.verify(state, &mut |bytes| {
                 done += bytes;
                 progress.show(done, total);
             })
         });
-        let verdicts: Result<Vec<Verdict>> = verdicts.collect();
+        let reports: Result<Vec<LedgerReport>> = reports.collect();
         progress.clear();
-        let mut servers = verdicts?;
-        servers.retain(|verdict| !verdict.is_empty());
+        let mut servers = reports?;
+        servers.retain(|report| !report.is_empty());
         let missing_anchors: Vec<String> = verifier.anchors.iter().map(|hash| hex(hash)).collect();
-        let status = if !missing_anchors.is_empty() || !servers.iter().all(Verdict::is_intact) {
+        let status = if !missing_anchors.is_empty() || !servers.iter().all(LedgerReport::is_intact)
+        {
             Integrity::Tampered
         } else if servers.is_empty() {
             Integrity::Empty
@@ -63,11 +64,11 @@ impl Verification {
 
     pub fn text(&self, style: Style) -> String {
         let mut text = String::new();
-        for verdict in &self.servers {
-            let _ = writeln!(text, "{}: {}", visible(&verdict.server), headline(verdict, style));
-            text += &findings(&verdict.problems);
-            text += &findings(&verdict.notes);
-            if let Some(head) = verdict.head.as_ref().filter(|_| verdict.is_intact()) {
+        for report in &self.servers {
+            let _ = writeln!(text, "{}: {}", visible(&report.server), headline(report, style));
+            text += &diagnostics(&report.problems);
+            text += &diagnostics(&report.notes);
+            if let Some(head) = report.head.as_ref().filter(|_| report.is_intact()) {
                 let _ = writeln!(text, "  head to anchor: {head}");
             }
         }
@@ -82,20 +83,20 @@ impl Verification {
     }
 }
 
-fn headline(verdict: &Verdict, style: Style) -> String {
-    if !verdict.is_intact() {
+fn headline(report: &LedgerReport, style: Style) -> String {
+    if !report.is_intact() {
         return style.paint(Colour::Red, "TAMPERED");
     }
-    let mut text = match verdict.public_key {
+    let mut text = match report.public_key {
         Some(_) => style.paint(Colour::Green, "intact"),
         None => style.paint(Colour::Yellow, "intact as far as its hashes go, but unsigned"),
     };
-    let (calls, records) = (count(verdict.calls, "call"), count(verdict.records, "record"));
-    let _ = write!(text, ". {calls}, {records}, {}", count(verdict.files, "file"));
+    let (calls, records) = (count(report.calls, "call"), count(report.records, "record"));
+    let _ = write!(text, ". {calls}, {records}, {}", count(report.files, "file"));
     for (files, what) in [
-        (verdict.unsigned_files, "unsigned, from the Go tool"),
-        (verdict.crashed_files, "left by a crash"),
-        (verdict.deleted_files, "more deleted by retention"),
+        (report.unsigned_files, "unsigned, from the Go tool"),
+        (report.crashed_files, "left by a crash"),
+        (report.deleted_files, "more deleted by retention"),
     ] {
         if files > 0 {
             let _ = write!(text, "; {files} {what}");
@@ -104,14 +105,14 @@ fn headline(verdict: &Verdict, style: Style) -> String {
     text + "."
 }
 
-fn findings(findings: &[Finding]) -> String {
+fn diagnostics(diagnostics: &[Diagnostic]) -> String {
     let mut text = String::new();
-    for Finding { file, line, message } in findings.iter().take(MAX_SHOWN) {
+    for Diagnostic { file, line, message } in diagnostics.iter().take(MAX_SHOWN) {
         let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
         let _ = writeln!(text, "  {}{line}: {}", visible(file), visible(message));
     }
-    if findings.len() > MAX_SHOWN {
-        let _ = writeln!(text, "  and {} more, which --json lists", findings.len() - MAX_SHOWN);
+    if diagnostics.len() > MAX_SHOWN {
+        let _ = writeln!(text, "  and {} more, which --json lists", diagnostics.len() - MAX_SHOWN);
     }
     text
 }

@@ -65,10 +65,10 @@ pub fn run(args: &Args) -> Exit {
             out.write_all(super::no_calls(args).as_bytes())?;
         }
         out.flush()?;
-        for warning in timeline.damage.take() {
+        for warning in timeline.warnings.take() {
             warn(warning);
         }
-        exit = super::status(timeline.damage.has_io_error);
+        exit = super::status(timeline.warnings.has_io_error);
         while follows && exit.is_ok() {
             let entries = wait_for_more(args, &snapshot, &mut tails);
             let entries = entries.map_err(|error| exit = Err(error)).unwrap_or_default();
@@ -97,7 +97,7 @@ fn wait_for_more(
     loop {
         for tail in tails.values_mut() {
             entries.extend(tail.read(FOLLOW_BATCH)?);
-            for warning in tail.damage.take() {
+            for warning in tail.warnings.take() {
                 warn(warning);
             }
         }

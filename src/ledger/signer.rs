@@ -1,4 +1,4 @@
-//! Changes to the index, by one process at a time.
+//! Updates and signs the index, under a lock that admits one process at a time.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,24 +16,26 @@ use crate::config::Home;
 use crate::state::authority;
 
 const LOCK_FILE: &str = "index.lock";
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds the index where each start has a new key, as in a container that does not keep its home.
 const MAX_SIGNERS: usize = 64;
 
-/// Holds the keys. They are made or expanded on first use, which keeps start-up short.
-pub struct Notary {
+/// Signs the index of one state directory. Its keys are created or derived on first use, which
+/// keeps start-up short.
+pub struct IndexSigner {
     home: Home,
     pub dir: PathBuf,
-    /// The stored secret, or on a first run the one that we propose.
+    /// The stored secret. On a first run it is a new one, which is stored unless another process is
+    /// faster.
     secret: Secret,
     argument_key: OnceLock<HmacKey>,
     signing_key: OnceLock<SigningKey>,
     /// The serial number of our own last update.
     serial: AtomicU64,
-    introduced: Once,
+    first_update: Once,
 }
 
-impl Notary {
+impl IndexSigner {
     pub fn new(home: &Home, dir: PathBuf) -> Result<Self> {
         Ok(Self {
             home: home.clone(),
@@ -42,7 +44,7 @@ impl Notary {
             argument_key: OnceLock::new(),
             signing_key: OnceLock::new(),
             serial: AtomicU64::new(0),
-            introduced: Once::new(),
+            first_update: Once::new(),
         })
     }
 
@@ -62,8 +64,9 @@ impl Notary {
         Ok(self.signing_key.get_or_init(|| key))
     }
 
-    /// Names a file before it has any content, so that an unnamed file is never ours.
-    pub fn announce(&self, entry: &FileEntry, first_hash: &str) -> Result<()> {
+    /// Adds a file to the index before it has any content, so that a file which the index does not
+    /// name is never ours.
+    pub fn register_file(&self, entry: &FileEntry, first_hash: &str) -> Result<()> {
         self.store(&mut |index| {
             if index.genesis.is_empty() {
                 first_hash.clone_into(&mut index.genesis);
@@ -89,13 +92,13 @@ impl Notary {
 
     pub fn update(&self, change: &mut dyn FnMut(&mut Index)) -> Result<()> {
         let (index, key) = (self.store(change)?, self.signing_key()?);
-        // No call waits for the syncs of these, because `announce` leaves them out.
-        self.introduced.call_once(|| {
+        // Write these files here and not in `register_file`, so that no call waits for their syncs.
+        self.first_update.call_once(|| {
             Marker::of(&self.home, &self.dir)
-                .leave_unless_present(&index.genesis)
+                .create_unless_present(&index.genesis)
                 .unwrap_or_else(warn);
             key.publish(&self.home).unwrap_or_else(warn);
-            // Exports name the controller, and a report is not to write.
+            // Create the controller id now. Exports include it, and reports must not write files.
             authority::controller_id(&self.dir).map(drop).unwrap_or_else(warn);
         });
         Ok(())
@@ -103,7 +106,7 @@ impl Notary {
 
     fn store(&self, change: &mut dyn FnMut(&mut Index)) -> Result<Index> {
         let key = self.signing_key()?;
-        let _lock = files::lock(&self.dir.join(LOCK_FILE), LOCK_PATIENCE)
+        let _lock = files::lock(&self.dir.join(LOCK_FILE), LOCK_TIMEOUT)
             .context(|| format!("cannot lock the index in {}", self.dir.display()))?;
         let mut index = self.current(key)?;
         change(&mut index);
@@ -112,7 +115,8 @@ impl Notary {
         Ok(index)
     }
 
-    /// The index to build on. Damage does not stop recording, and is never signed away.
+    /// Loads the index to update. A damaged index does not stop recording, but it is marked as
+    /// broken for good, so that a new signature cannot hide the damage.
     fn current(&self, key: &SigningKey) -> Result<Index> {
         let text = Index::read_text(&self.dir)?;
         let mut index = match &text {
@@ -121,7 +125,7 @@ impl Notary {
             }
             None => {
                 let mut index = Index::default();
-                seal::take_in_unsigned(&self.dir, &mut index).map(|()| index)?
+                seal::index_unsigned_files(&self.dir, &mut index).map(|()| index)?
             }
             Some(text) => match Index::parse_signed(text) {
                 Some(index) if index.format > FORMAT => {
@@ -130,7 +134,9 @@ impl Notary {
                         "a newer mcp-guardian has written the index in {dir}; upgrade this one"
                     )));
                 }
-                Some(index) if index.key != key.public.to_hex() => self.take_over(index),
+                Some(index) if index.key != key.public.to_hex() => {
+                    self.continue_foreign_index(index)
+                }
                 Some(index) => index,
                 None => {
                     Index::write_page(&self.dir, text)?;
@@ -141,11 +147,12 @@ impl Notary {
         if index.serial < self.serial.load(Ordering::Relaxed) {
             index = self.broken(index);
         }
-        index.turn_page_if_full(&self.dir).map(|()| index)
+        index.archive_page_if_full(&self.dir).map(|()| index)
     }
 
-    /// Anybody can sign with a key of their own, so that key stays on record for `verify` to judge.
-    fn take_over(&self, mut index: Index) -> Index {
+    /// Continues an index that another key signed. Anybody can sign with a key of their own, so
+    /// that key is recorded for `verify` to check.
+    fn continue_foreign_index(&self, mut index: Index) -> Index {
         if index.signers.contains(&index.key) {
             return index;
         }
