@@ -108,7 +108,7 @@ fn a_key_that_was_cut_short_is_cleared_within_its_string() {
 }
 
 #[test]
-fn records_lose_what_stands_where_secrets_do() {
+fn records_lose_values_whose_context_marks_a_secret() {
     let cases = [
         "postgres://app:«p@ss»@db:5432/x and redis://:«a/b»@cache",
         "https://«0123456789abcdef0123»@git.test/r.git",
@@ -130,7 +130,7 @@ fn records_lose_what_stands_where_secrets_do() {
 }
 
 #[test]
-fn held_settings_are_told_from_held_credentials() {
+fn configured_credentials_are_found_and_plain_settings_are_not() {
     let is_secret = |held: &str, text: &str| {
         let scanner = Scanner::new(&[held.to_owned()]);
         (scanner.redact(text) != text, !scanner.kinds_in_json(&quote(text)).is_empty())

@@ -1,4 +1,5 @@
-//! `not` turns a verdict round, spelling changes none, and violations are fit to show.
+//! `not` inverts the result, the spelling of the JSON never changes it, and violations are safe to
+//! display.
 
 #![no_main]
 

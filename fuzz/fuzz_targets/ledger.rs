@@ -67,8 +67,8 @@ fn read(bytes: &[u8]) {
     let filter = Filter { kinds: Kinds::CallsAndEvents, ..Filter::default() };
     let all = hashes(snapshot.timeline(&filter));
     assert_eq!(hashes(snapshot.newest(&filter, 2)), all[all.len().saturating_sub(2)..]);
-    let verdict = Verifier::new(&SETTINGS.home, None).verify(&states[0], &mut |_| {}).unwrap();
-    assert!(verdict.head.is_none());
+    let report = Verifier::new(&SETTINGS.home, None).verify(&states[0], &mut |_| {}).unwrap();
+    assert!(report.head.is_none());
     let mut reader = ReportReader::new(states, filter).unwrap();
     let text = explain::Explanation::read(&mut reader, 2).text();
     assert!(!(text + &summary::Summary::read(&mut reader).text()).contains('\x1b'));

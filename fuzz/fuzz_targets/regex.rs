@@ -1,5 +1,5 @@
-//! A pattern matches the same texts plainly, as a look-ahead (which reads backwards), as a
-//! look-behind, and with its remembered moves.
+//! A pattern matches the same texts on its own, as a look-ahead (which reads backwards), as a
+//! look-behind, and with a warm cache.
 
 #![no_main]
 

@@ -1,4 +1,5 @@
-//! What YAML reads as is valid JSON, which reads as itself; and JSON means the same in both readers.
+//! A parsed YAML document converts to valid JSON, which parses to the same value. JSON text means
+//! the same in both parsers.
 
 #![no_main]
 

@@ -13,7 +13,8 @@ pub const EVENTS: &[EventKind] = &[EventKind::ApprovalRequested, EventKind::Appr
 /// How many unsettled requests are kept in memory. Beyond this, one is reported as unsettled.
 const MAX_WAITING: usize = 4096;
 
-/// `approvalId`, `server`, `traceId`, `status`, `requestedAt`, `settledAt`, and the events' details.
+/// An approval's members: `approvalId`, `server`, `traceId`, `status`, `requestedAt`, `settledAt`,
+/// and the events' details.
 type Approval = BTreeMap<String, String>;
 
 /// Visits each approval when it is settled, and the others at the end: as `pending` if they can

@@ -191,7 +191,8 @@ fn a_derived_id_is_readable_and_holds_no_secret() {
         assert_eq!(id.rsplit_once('-').map(|(name, hash)| (name, hash.len())), Some((name, 8)));
         assert!(ids.insert(id));
     }
-    // Users' receipts and pins are filed under this: `printf 'server\0/a' | sha256sum`.
+    // This id must never change, because users' receipts and pins are stored under it. The hash is
+    // `printf 'server\0/a' | sha256sum`.
     assert_eq!(command("server /a").settings(&home).unwrap().server_id, "server-03519e1b");
 }
 
@@ -355,7 +356,7 @@ fn a_rotated_secret_keeps_the_derived_id() {
 }
 
 #[test]
-fn credentials_are_told_from_settings() {
+fn credentials_are_distinguished_from_settings() {
     for name in ["API_KEY", "KEY", "subscriptionKey", "SECRET_KEY_BASE", "GH_PAT", "Cookie"] {
         assert!(is_credential(name, "f3a9c1d27b8e4f60a5d1"), "{name}");
     }

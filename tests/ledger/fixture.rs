@@ -95,7 +95,7 @@ impl Writer {
     }
 }
 
-/// A closed file with a success and an error.
+/// Writes a closed file with one success and one error.
 pub fn short_session(scratch: &Scratch, now: u64) {
     let mut writer = Writer::new(scratch, now);
     writer.read("/notes.txt");
@@ -132,7 +132,7 @@ pub fn edit(path: &Path, from: &str, to: &str) {
     fs::write(path, text.replacen(from, to, 1)).unwrap();
 }
 
-/// Seals every line anew, as a forger would.
+/// Recomputes every line's hash, as a forger would.
 pub fn rehash(path: &Path) {
     let mut head = chain::origin(path.file_name().unwrap().to_str().unwrap());
     let mut sealed = Vec::new();

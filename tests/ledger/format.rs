@@ -1,4 +1,4 @@
-//! What has been released must open for ever. `format-1/` is never to be written again.
+//! A ledger in a released format must always open. Never regenerate `format-1/`.
 
 use std::fs;
 use std::path::Path;

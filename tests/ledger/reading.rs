@@ -22,7 +22,8 @@ struct Expected {
 
 type Keep<'a> = &'a dyn Fn(&Expected) -> bool;
 
-/// Four processes on two servers, whose calls overlap and end in any order. The last lives on.
+/// Writes a history from four processes on two servers, whose calls overlap and end in any order.
+/// The last process keeps running.
 fn random_history(scratch: &Scratch, random: &mut Random) -> (Vec<Expected>, Writer) {
     let mut writers: Vec<Writer> = (0..4)
         .map(|at| {
@@ -180,7 +181,7 @@ fn bad_flags_name_the_remedy() {
 }
 
 #[test]
-fn a_line_of_view_has_the_gist_of_a_reason() {
+fn a_line_of_view_has_the_first_sentence_of_a_reason() {
     let scratch = Scratch::new();
     let reason = "The path `/a. B` is not allowed, e.g. here. Use another.";
     Writer::new(&scratch, days_ago(1)).block("read_file", "/a. B", Gate::Policy, reason);

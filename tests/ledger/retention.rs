@@ -11,7 +11,8 @@ use crate::go::write_go_file;
 
 const WEEK: &str = r#"{"defaults": {"maxReceiptAgeDays": 7}}"#;
 
-/// Starts and ends as many processes as a slow machine could need.
+/// Runs retention to its end. One process spends only a limited time on it, so this opens and
+/// closes several.
 fn run_retention(scratch: &Scratch, config: &str) {
     scratch.write("home/config.json", config);
     for _ in 0..3 {

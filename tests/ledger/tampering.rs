@@ -28,7 +28,8 @@ fn assert_noticed(scratch: &Scratch, path: &Path, changed: &[u8]) {
     }
 }
 
-/// Emptying the file first, as `fs::write` does, makes ext4 flush it.
+/// Overwrites the file in place. Emptying it first, as `fs::write` does, makes ext4 flush it, which
+/// is slow.
 fn overwrite(path: &Path, content: &[u8]) {
     let mut file = fs::File::options().write(true).open(path).unwrap();
     file.write_all(content).and_then(|()| file.set_len(content.len() as u64)).unwrap();
@@ -96,7 +97,7 @@ fn any_single_change_to_a_ledger_of_many_files_fails() {
 }
 
 #[test]
-fn the_first_fault_is_named() {
+fn the_first_defect_is_named() {
     let scratch = Scratch::new();
     short_session(&scratch, days_ago(1));
     let path = &receipts(&scratch)[0];
@@ -120,7 +121,7 @@ fn the_first_fault_is_named() {
 }
 
 #[test]
-fn a_later_writer_signs_no_tampering_away() {
+fn a_later_signature_does_not_hide_tampering() {
     let changes: [fn(&Scratch); 4] = [
         |scratch| fs::remove_file(&receipts(scratch)[0]).unwrap(),
         |scratch| fs::remove_file(scratch.path(STATE).join("index.json")).unwrap(),
@@ -153,7 +154,7 @@ fn a_live_writer_notices_a_rollback() {
     writer.read("/a");
     writer.now = days_ago(0);
     writer.read("/b");
-    // Under the lock, so that no update of the writer's own undoes it.
+    // Hold the index lock, so that the writer's own update cannot undo the rollback.
     let lock = fs::File::open(scratch.path(STATE).join("index.lock")).unwrap();
     lock.lock().unwrap();
     fs::write(&index, old).unwrap();

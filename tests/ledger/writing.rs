@@ -33,7 +33,7 @@ fn the_argument_hash_ignores_spelling_and_depends_on_the_key() {
 }
 
 #[test]
-fn text_is_cleared_before_it_is_cut() {
+fn text_is_redacted_before_it_is_shortened() {
     let scratch = Scratch::new();
     let mut settings = settings(&scratch, "files");
     let secret = "Zq8Lw3Vt6Rn1Xk9Pb4Hs";

@@ -51,7 +51,8 @@ impl Fixture {
         self.set_profile(json!({"upstream": {"url": self.provider.url}, "auth": auth}));
     }
 
-    /// A pre-registered client with both endpoints named, and `more`.
+    /// Configures a pre-registered client with both endpoints named, plus the members in
+    /// `more`.
     fn set_manual(&self, more: Value) {
         let issuer = &self.provider.issuer;
         let mut oauth = json!({
@@ -144,7 +145,7 @@ fn error_of(response: &Value) -> String {
 
 /// A running `login`.
 struct Login {
-    /// Empty if the command ended without showing one.
+    /// The login URL. It is empty if the command ended without showing one.
     url: String,
     process: Process,
     stdout: BufReader<ChildStdout>,
@@ -203,7 +204,7 @@ fn redirect_from(authorization_url: &str) -> String {
     get(authorization_url).header("location").unwrap().to_owned()
 }
 
-/// Repeats `is_done`, which talks to a relay, while time alone brings the change about.
+/// Polls `is_done` until it holds, for a change in a relay that no event announces.
 #[track_caller]
 fn until(mut is_done: impl FnMut() -> bool) {
     let started = std::time::Instant::now();

@@ -219,7 +219,7 @@ impl State {
         reply(200, json!({"jsonrpc": "2.0", "id": seen.fields["id"], "result": result}))
     }
 
-    /// The user agrees at once. Returns the redirect.
+    /// Plays a user who agrees at once, and returns the redirect.
     fn authorize(&mut self, seen: &SeenRequest) -> String {
         let code = self.secret("code");
         self.codes.insert(code.clone(), seen.clone());

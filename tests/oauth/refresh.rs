@@ -159,7 +159,7 @@ fn as_the_go_tool_leaves_it(fixture: &Fixture, expires_at: u64) {
     });
     let issuer = &fixture.provider.issuer;
     let found = json!({"authorize_url": format!("{issuer}/authorize"), "token_url": format!("{issuer}/token"), "client_id": "old"});
-    // As an editor on Windows would save it.
+    // Save the file as an editor on Windows would.
     fixture
         .scratch
         .write("home/state/wiki/tokens.json", format!("\u{feff}{tokens:#}").replace('\n', "\r\n"));
@@ -212,7 +212,7 @@ fn tokens_that_the_disk_refuses_are_kept_until_it_takes_them() {
     let before = fixture.stored("tokens.json");
     let mut relay = fixture.relay();
     relay.works();
-    // Directories stand where the relay writes its next drafts of the file.
+    // Put directories at the paths of the relay's next temporary files, so that saving fails.
     let drafts: Vec<PathBuf> = (0..500)
         .map(|n| fixture.file(&format!("tokens.json.{}-{n}.tmp", relay.process.0.id())))
         .collect();

@@ -5,7 +5,7 @@ use mcp_guardian::syntax::regex::{Budget, Regex};
 
 use crate::common::random::Random;
 
-/// Allows work in proportion to the text alone.
+/// Matches with a budget that is proportional to the length of the text.
 fn is_match(pattern: &str, text: &str) -> Truth {
     let budget = &mut Budget(100_000 + 64 * text.len());
     Regex::new(pattern).unwrap().is_match(text, budget).unwrap()
@@ -62,7 +62,7 @@ fn patterns_that_make_backtracking_explode_take_linear_work() {
 }
 
 #[test]
-fn matches_stay_right_when_remembered_moves_are_dropped() {
+fn matches_stay_right_when_the_cache_is_cleared() {
     let (regex, mut random) = (Regex::new("a[ab]{14}$").unwrap(), Random::new(5));
     for _ in 0..6 {
         let text: String = (0..12_000).map(|_| *random.pick(&['a', 'b'])).collect();

@@ -28,7 +28,7 @@ fn needs_another_document(schema: Json<'_>, cause: &str) -> bool {
 }
 
 #[test]
-fn no_verdict_is_wrong_and_nearly_all_are_given() {
+fn no_result_is_wrong_and_nearly_all_cases_are_decided() {
     let Some(suite) = optional_data("json-schema-suite") else { return };
     for (draft, dialect) in DRAFTS {
         let Ok(files) = std::fs::read_dir(suite.join(draft)) else { continue };

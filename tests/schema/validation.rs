@@ -1,4 +1,4 @@
-//! What real servers send, and what the model is told.
+//! Validation of the schemas that real servers send, and the messages that the model gets.
 
 use mcp_guardian::schema::Validation;
 
@@ -16,7 +16,7 @@ fn assert_splits(schema: &str, valid: &[&str], invalid: &[&str]) {
     }
 }
 
-fn faults(schema: &str, instance: &str) -> Vec<String> {
+fn violation_messages(schema: &str, instance: &str) -> Vec<String> {
     match validate(schema, instance) {
         Validation::Invalid(violations) => violations.iter().map(ToString::to_string).collect(),
         other => panic!("{other:?}"),
@@ -91,7 +91,7 @@ fn dynamic_and_recursive_references_reach_the_outermost_anchor() {
 }
 
 #[test]
-fn a_doubt_neither_blocks_a_call_nor_hides_a_fault() {
+fn an_uncertain_result_neither_blocks_a_call_nor_hides_a_violation() {
     let schema = r#"{"properties":{"name":{"pattern":"^\\w+$"},"age":{"type":"integer"},
         "note":{"type":"string","nullable":true}}}"#;
     for instance in [r#"{"name":"José"}"#, r#"{"note":null}"#] {
@@ -132,10 +132,14 @@ fn violations_say_where_and_what_and_echo_no_value() {
         r#"/pth: expected no such property; those allowed are ["a/b", "mode", "path"]"#,
     ];
     let instance = r#"{"mode":"secret","a/b":[null,"secret",7],"pth":"secret","sixth":1}"#;
-    assert_eq!(faults(schema, instance), expected);
+    assert_eq!(violation_messages(schema, instance), expected);
 
     let union = r#"{"oneOf":[{"required":["id"]},{"properties":{"n":{"minimum":1}}}]}"#;
-    assert_contains(&faults(union, r#"{"n":0}"#)[0], r#""id") or (/n: expected a number >= 1)"#);
-    let names = faults(r#"{"propertyNames":{"pattern":"^a"}}"#, r#"{"a":1,"\u001bb":2}"#);
+    assert_contains(
+        &violation_messages(union, r#"{"n":0}"#)[0],
+        r#""id") or (/n: expected a number >= 1)"#,
+    );
+    let names =
+        violation_messages(r#"{"propertyNames":{"pattern":"^a"}}"#, r#"{"a":1,"\u001bb":2}"#);
     assert_eq!(names, [r"/\u001bb: expected as the property's name a string that matches ^a"]);
 }

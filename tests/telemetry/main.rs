@@ -104,13 +104,14 @@ impl Backend {
         requests.flat_map(|request| request.records()).collect()
     }
 
-    /// Those of calls, each as its hash, target and outcome.
+    /// The records of calls, each as its hash, target and outcome.
     fn calls(&self, path: &str) -> Vec<[String; 3]> {
         let otlp = ["mcp.receipt.hash", "mcp.tool.target", "mcp.outcome"];
         picked(&self.records(path), if path == HEC { CALL_KEYS } else { otlp })
     }
 
-    /// Each call of the ledger has arrived at each path, once. Gives their number.
+    /// Asserts that each call in the ledger arrived exactly once at each path, and returns their
+    /// number.
     #[track_caller]
     fn assert_has_all(&self, scratch: &Scratch, paths: &[&str]) -> usize {
         let recorded = recorded_calls(scratch);
@@ -165,7 +166,7 @@ impl Request {
     }
 }
 
-/// Both exporters at one URL.
+/// Configures both exporters with one URL.
 fn exporters(url: &str, size: u32, timeout_ms: u32) -> Value {
     let mut otlp = json!({"endpoint": url, "batchSize": size, "batchTimeout": timeout_ms});
     let mut splunk = otlp.clone();
@@ -199,7 +200,8 @@ impl Session {
         scratch.command(&[flags, &["--server-id", "files", "--", GUARDIAN, "test-server"]].concat())
     }
 
-    /// In front of a shell script that lists one tool, and runs `on_call` with `$id` set.
+    /// Runs the guardian in front of a shell script that lists one tool, and runs `on_call` with
+    /// `$id` set.
     fn scripted(scratch: &Scratch, on_call: &str, flags: &[&str], args: &[&str]) -> Self {
         let script = r#"while read -r line; do
             id=$(printf %s "$line" | sed -n 's/.*"id":\("[^"]*"\).*/\1/p; s/.*"id":\([0-9][0-9]*\).*/\1/p')

@@ -1,4 +1,4 @@
-//! What must not leave, and the way by which the rest does.
+//! Telemetry holds no secrets, and uses the configured proxy and CA.
 
 use std::path::Path;
 

@@ -26,7 +26,7 @@ fn data_of(backend: &Backend, event: &str) -> Vec<Value> {
 }
 
 #[test]
-fn blocks_loops_and_approvals_are_told_while_the_session_runs() {
+fn blocks_loops_and_approvals_raise_alerts_while_the_session_runs() {
     let (backend, scratch) = stage();
     let mut session = open(&scratch);
     session.client.call("delete_file", json!({"path": "a"}));
@@ -50,7 +50,7 @@ fn blocks_loops_and_approvals_are_told_while_the_session_runs() {
 }
 
 #[test]
-fn a_changed_tool_is_told() {
+fn a_changed_tool_raises_an_alert() {
     let (backend, scratch) = stage();
     for on_call in ["true", "false"] {
         let mut session = Session::scripted(&scratch, on_call, &[], &[]);
@@ -61,7 +61,7 @@ fn a_changed_tool_is_told() {
 }
 
 #[test]
-fn a_flood_is_folded_and_counted() {
+fn a_flood_is_merged_and_counted() {
     let (backend, scratch) = stage();
     let mut session = open(&scratch);
     for number in 0..1000 {
@@ -74,7 +74,7 @@ fn a_flood_is_folded_and_counted() {
 }
 
 #[test]
-fn each_process_tells_its_own_alerts_only() {
+fn each_process_sends_only_its_own_alerts() {
     let (backend, scratch) = stage();
     let mut sessions = [open(&scratch), open(&scratch)];
     sessions[0].client.call("delete_file", json!({"path": "a"}));

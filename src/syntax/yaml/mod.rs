@@ -12,7 +12,8 @@ pub use node::{Literal, Node, SourceError, Value};
 use self::collection::Parser;
 
 pub const MAX_DEPTH: usize = 128;
-/// What aliases and merges may add to a document, counting each value as its text plus `NODE_BYTES`.
+/// The limit on what aliases and merges add to a document. Each value counts as its text plus
+/// `NODE_BYTES`.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 const NODE_BYTES: usize = 16;
 
