@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 
 use super::scan::{end_of_value, next_token};
 use super::{Document, Json, MAX_DEPTH, ParseError};
@@ -14,9 +15,15 @@ const MIN_INDEXED_BYTES: usize = 32;
 /// Up to this many keys, comparing every pair is quicker than hashing them.
 const FEW_KEYS: usize = 12;
 
-/// The start and the end of each long value, sorted by start.
+/// An entry for each long value, sorted by start.
 #[derive(Debug, Clone)]
-pub struct Index(Vec<(u32, u32)>);
+pub struct Index(Vec<Entry>);
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub start: u32,
+    pub end: u32,
+}
 
 /// What is checked while the index is built.
 pub struct Checks {
@@ -34,10 +41,19 @@ impl Index {
         Ok(document.index)
     }
 
-    /// The end of the value that begins at `start`, if that value is listed.
-    pub fn end_of(&self, start: usize) -> Option<usize> {
-        let position = self.0.binary_search_by_key(&(start as u32), |&(start, _)| start).ok()?;
-        Some(self.0[position].1 as usize)
+    pub fn entries(&self) -> &[Entry] {
+        &self.0
+    }
+
+    /// The entries of the values inside a container, which are quicker to search than all of them.
+    pub fn inside(&self, container: Range<usize>) -> &[Entry] {
+        if container.len() < MIN_INDEXED_BYTES {
+            return &[];
+        }
+        let later = &self.0[self.0.partition_point(|it| it.start as usize <= container.start)..];
+        // A container cannot hold more values than bytes.
+        let later = &later[..later.len().min(container.len())];
+        &later[..later.partition_point(|it| (it.start as usize) < container.end)]
     }
 }
 
@@ -52,7 +68,7 @@ fn add_value(
     if depth >= checks.levels || !matches!(bytes[start], b'{' | b'[') {
         let end = end_of_value(bytes, start);
         if end - start >= MIN_INDEXED_BYTES {
-            document.index.0.push((start as u32, end as u32));
+            document.index.0.push(Entry { start: start as u32, end: end as u32 });
         }
         return Ok(end);
     }
@@ -61,7 +77,7 @@ fn add_value(
     }
     // A container is listed before its content, which keeps the index sorted.
     let position = document.index.0.len();
-    document.index.0.push((start as u32, 0));
+    document.index.0.push(Entry { start: start as u32, end: 0 });
     let (mut at, mut children) = (next_token(bytes, start + 1), 0);
     while !matches!(document.text.as_bytes()[at], b'}' | b']') {
         let end = add_value(document, checks, at, depth + 1)?;
@@ -69,11 +85,12 @@ fn add_value(
         children += 1;
     }
     let end = at + 1;
-    document.index.0[position].1 = end as u32;
+    document.index.0[position].end = end as u32;
     // Keys count as children, so an object with two has only one key.
     if children > 2
         && !checks.allows_repeated_keys
-        && let Some(key) = repeated_key(Json::at(document, start))
+        && let Some(key) =
+            repeated_key(Json::at(document, start, &document.index.0[position..=position]))
     {
         return Err(ParseError::RepeatedKey(shorten(&key, 64).into_owned()));
     }

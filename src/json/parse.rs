@@ -68,6 +68,6 @@ impl<'t> Document<'t> {
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json::at(self, next_token(self.text.as_bytes(), 0))
+        Json::at(self, next_token(self.text.as_bytes(), 0), self.index.entries())
     }
 }

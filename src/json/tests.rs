@@ -50,6 +50,16 @@ fn an_outline_shows_deep_values_without_refusing_them() {
 }
 
 #[test]
+fn an_outline_of_any_depth_reads_like_a_full_parse() {
+    let long = "x".repeat(100);
+    let text = format!(r#"{{"z":[{{"b":"]}}{long}","a":[[],{{"\u0063":"\\"}}]}},1],"y":{{}}}}"#);
+    for levels in 0..6 {
+        let document = Document::outline(&text, levels).unwrap();
+        assert_eq!(super::canonical(document.root()), canonical(&text));
+    }
+}
+
+#[test]
 fn canonical_text_ignores_order_spacing_and_escapes() {
     assert_eq!(
         canonical(r#"{ "b": [1.0, "\u00e9\/\u000a"], "a": {} }"#),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::de::{Deserializer, Visitor};
 
 use super::Document;
-use super::index::Index;
+use super::index::{Entry, Index};
 use super::scan::{end_of_value, next_token};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,11 +35,14 @@ impl<'a> Json<'a> {
         end: 2,
     };
 
-    /// The value that begins at `start` in the document's text.
-    pub(super) fn at(document: &'a Document<'a>, start: usize) -> Self {
-        let scan = || end_of_value(document.text.as_bytes(), start);
-        let end = document.index.end_of(start).unwrap_or_else(scan);
-        Self { document, start: start as u32, end: end as u32 }
+    /// The value that begins at `start`. The text is scanned for its end unless `entries` lists it.
+    #[inline]
+    pub(super) fn at(document: &'a Document<'a>, start: usize, entries: &[Entry]) -> Self {
+        let end = match entries.binary_search_by_key(&(start as u32), |entry| entry.start) {
+            Ok(position) => entries[position].end,
+            Err(_) => end_of_value(document.text.as_bytes(), start) as u32,
+        };
+        Self { document, start: start as u32, end }
     }
 
     pub fn kind(self) -> Kind {
@@ -94,7 +97,9 @@ impl<'a> Json<'a> {
 
     /// An object's member. The cost is linear in the number of members.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
-        self.members().find(|(name, _)| name == key).map(|(_, value)| value)
+        // A name with escapes is spelt longer than it reads, never shorter.
+        let is_key = |name: Self| name.span().len() >= key.len() + 2 && name.text() == key;
+        self.entries().find(|&(name, _)| is_key(name)).map(|(_, value)| value)
     }
 
     /// The member that is reached through nested objects.
@@ -128,10 +133,11 @@ impl<'a> Json<'a> {
             keys.push((from..texts.len() as u32, key.start));
         }
         keys.sort_unstable_by_key(|(text, _)| &texts[text.start as usize..text.end as usize]);
+        let entries = self.document.index.inside(self.span());
         keys.into_iter().map(move |(_, start)| {
-            let key = Self::at(self.document, start as usize);
+            let key = Self::at(self.document, start as usize, entries);
             let value = next_token(self.document.text.as_bytes(), key.end as usize);
-            (key, Self::at(self.document, value))
+            (key, Self::at(self.document, value, entries))
         })
     }
 
@@ -144,9 +150,10 @@ impl<'a> Json<'a> {
     fn children(self, kind: Kind) -> impl Iterator<Item = Json<'a>> + Clone {
         let closing_bracket = self.end as usize - 1;
         let mut at = if self.kind() == kind { self.start as usize + 1 } else { closing_bracket };
+        let entries = self.document.index.inside(self.span());
         std::iter::from_fn(move || {
             at = next_token(self.document.text.as_bytes(), at);
-            let child = (at < closing_bracket).then(|| Self::at(self.document, at))?;
+            let child = (at < closing_bracket).then(|| Self::at(self.document, at, entries))?;
             at = child.end as usize;
             Some(child)
         })

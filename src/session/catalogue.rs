@@ -24,15 +24,15 @@ pub struct Tool {
 impl Tool {
     /// `definition` is the one that the client sees.
     pub fn new(definition: &str, change: Option<Version>) -> Self {
-        let document =
-            Document::outline(definition, 2).or_else(|_| Document::outline(definition, 1)).ok();
+        let document = Document::outline(definition, 1).ok();
         let root = document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root);
         let given = |key| root.get(key).filter(|value| value.kind() != Kind::Null);
+        let annotations = given("annotations").and_then(|it| Document::outline(it.raw(), 1).ok());
         Self {
             input_schema: given("inputSchema").map(|schema| schema.raw().to_owned()),
             compiled: OnceLock::new(),
             has_output_schema: given("outputSchema").is_some(),
-            read_only_hint: root.find(&["annotations", "readOnlyHint"]).and_then(Json::as_bool),
+            read_only_hint: annotations.and_then(|it| it.root().get("readOnlyHint")?.as_bool()),
             change,
         }
     }
