@@ -11,12 +11,12 @@ use common::{Scratch, assert_contains, finish};
 use mcp_guardian::base::Result;
 use mcp_guardian::sys::sandbox::{Rules, confine};
 
-struct Jail {
+struct Sandbox {
     scratch: Scratch,
     rules: Rules,
 }
 
-impl Jail {
+impl Sandbox {
     /// `None` where the kernel cannot enforce any rules.
     fn new(read: &[&str], write: &[&str]) -> Option<Self> {
         if let Err(error) = confine(&mut Command::new("true"), &Rules::default(), &[]) {
@@ -44,15 +44,19 @@ impl Jail {
 
     #[track_caller]
     fn check(&self, allowed: &[&str], denied: &[&str]) {
-        allowed.iter().for_each(|script| assert_eq!(self.run(script), Ok(true), "{script}"));
-        denied.iter().for_each(|script| assert_eq!(self.run(script), Ok(false), "{script}"));
+        for script in allowed {
+            assert_eq!(self.run(script), Ok(true), "{script}");
+        }
+        for script in denied {
+            assert_eq!(self.run(script), Ok(false), "{script}");
+        }
     }
 }
 
 #[test]
 fn only_the_named_folders_and_the_system_are_open() {
-    let Some(jail) = Jail::new(&["notes"], &["work"]) else { return };
-    jail.check(
+    let Some(sandbox) = Sandbox::new(&["notes"], &["work"]) else { return };
+    sandbox.check(
         &[
             "cat notes/a work/a >/dev/null && ls notes /usr",
             "mkdir work/d && echo x >work/d/b && mv work/d/b work/a && rmdir work/d",
@@ -72,11 +76,11 @@ fn only_the_named_folders_and_the_system_are_open() {
 
 #[test]
 fn the_guardians_files_stay_closed_inside_a_granted_folder() {
-    let Some(jail) = Jail::new(&[], &["config"]) else { return };
-    symlink("../private", jail.scratch.path("config/out")).unwrap();
-    jail.scratch.write("config/real/state/receipts", "text");
-    symlink("real", jail.scratch.path("config/link")).unwrap();
-    jail.check(
+    let Some(sandbox) = Sandbox::new(&[], &["config"]) else { return };
+    symlink("../private", sandbox.scratch.path("config/out")).unwrap();
+    sandbox.scratch.write("config/real/state/receipts", "text");
+    symlink("real", sandbox.scratch.path("config/link")).unwrap();
+    sandbox.check(
         &["echo x >>config/a && cat config/a"],
         &[
             "cat config/home/key",
@@ -93,20 +97,20 @@ fn the_guardians_files_stay_closed_inside_a_granted_folder() {
 
 #[test]
 fn a_script_may_read_itself_and_its_packages_but_not_through_a_planted_link() {
-    let Some(jail) = Jail::new(&[], &[]) else { return };
+    let Some(sandbox) = Sandbox::new(&[], &[]) else { return };
     let script =
-        jail.scratch.write("work/server.sh", "cat node_modules/a work/node_modules/a work/a");
-    jail.scratch.write("node_modules/a", "package");
-    symlink("../private", jail.scratch.path("work/node_modules")).unwrap();
+        sandbox.scratch.write("work/server.sh", "cat node_modules/a work/node_modules/a work/a");
+    sandbox.scratch.write("node_modules/a", "package");
+    symlink("../private", sandbox.scratch.path("work/node_modules")).unwrap();
     let mut shell = Command::new("sh");
-    confine(shell.arg(script).current_dir(jail.scratch.path("")), &jail.rules, &[]).unwrap();
+    confine(shell.arg(script).current_dir(sandbox.scratch.path("")), &sandbox.rules, &[]).unwrap();
     assert_eq!(finish(&mut shell).stdout, "package");
 }
 
 #[test]
 fn a_folder_that_is_missing_or_the_guardians_is_named_in_the_error() {
     for name in ["absent", "config/home/key"] {
-        let Some(jail) = Jail::new(&[name], &[]) else { return };
-        assert_contains(jail.run("true").unwrap_err(), name);
+        let Some(sandbox) = Sandbox::new(&[name], &[]) else { return };
+        assert_contains(sandbox.run("true").unwrap_err(), name);
     }
 }

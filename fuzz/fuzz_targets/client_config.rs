@@ -1,4 +1,5 @@
-//! Blanking keeps offsets and plain JSON; an edit changes its member alone, and can be undone.
+//! Blanking out comments keeps every offset and leaves plain JSON unchanged. An edit changes only
+//! its member, and can be undone.
 
 #![no_main]
 

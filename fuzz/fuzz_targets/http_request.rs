@@ -1,6 +1,6 @@
-//! A request reads the same however it is split into packets, and an accepted one reads the
-//! same again after it is written out plainly. No foreign name passes as ours, and no value leaves
-//! the header that mirrors it, or passes for another.
+//! A request parses the same however it is split into packets, and again after it is written out.
+//! No foreign host name is accepted as ours. A mirrored value stays inside its header, and agrees
+//! with no other value.
 
 #![no_main]
 
@@ -103,7 +103,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     agreement(left, right);
     oversized(bytes);
     let authorized = [b"GET / HTTP/1.0\r\nAuthorization:", bytes, b"\r\n\r\n"].concat();
-    read_head(&mut &authorized[..]).iter().for_each(bearer);
+    if let Ok(head) = read_head(&mut &authorized[..]) {
+        bearer(&head);
+    }
     let request = read(&mut &bytes[..]);
     assert_eq!(request, read(&mut BufReader::with_capacity(1, bytes)));
     let Ok((head, body)) = request else { return };

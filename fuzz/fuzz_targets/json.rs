@@ -11,8 +11,12 @@ fn assert_same(ours: Json<'_>, theirs: &Value) {
     assert_eq!(ours.as_str().as_deref(), theirs.as_str());
     assert_eq!(ours.members().count(), theirs.as_object().map_or(0, |object| object.len()));
     assert_eq!(ours.items().count(), theirs.as_array().map_or(0, Vec::len));
-    ours.members().for_each(|(key, member)| assert_same(member, &theirs[&*key]));
-    ours.items().enumerate().for_each(|(position, item)| assert_same(item, &theirs[position]));
+    for (key, member) in ours.members() {
+        assert_same(member, &theirs[&*key]);
+    }
+    for (position, item) in ours.items().enumerate() {
+        assert_same(item, &theirs[position]);
+    }
 }
 
 fuzz_target!(|text: &str| {

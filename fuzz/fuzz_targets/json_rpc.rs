@@ -6,7 +6,9 @@ use std::io::Read;
 
 use libfuzzer_sys::fuzz_target;
 use mcp_guardian::json::Document;
-use mcp_guardian::protocol::{Frame, LineReader, Message, PartialEnvelope, Sender, EnvelopeExtractor};
+use mcp_guardian::protocol::{
+    EnvelopeExtractor, Frame, LineReader, Message, PartialEnvelope, Sender,
+};
 
 struct Chunked<'a>(&'a [u8], usize);
 

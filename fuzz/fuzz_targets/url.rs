@@ -1,5 +1,5 @@
-//! A host that is accepted is also the one that the crudest ways of splitting a URL find.
-//! A URL's origin is its own, and neither a path nor a proxy variable changes where it leads.
+//! An accepted URL has the host that a naive split of its text would find. Neither a path nor a
+//! proxy variable changes its origin.
 
 #![no_main]
 
@@ -21,7 +21,7 @@ fn own_url(text: &str) {
     }
     let proxies = Proxies::new(|_| Some(text.into()));
     let _ = proxies.choose(&base);
-    // Without a star, an exception covers a host only by naming the end of it.
+    // Without a star, an entry of `NO_PROXY` matches a host only if it is a suffix of the name.
     let excepting = Proxies::new(|name| match name {
         "NO_PROXY" => Some(text.into()),
         "HTTPS_PROXY" => Some("proxy.test:1".into()),

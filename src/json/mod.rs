@@ -1,6 +1,6 @@
 //! Untrusted JSON, read so that the bytes which were judged can be forwarded.
 //!
-//! `serde_json` decides what is valid and decodes strings. A [`Document`] only notes where each value lies in the text,
+//! `serde_json` decides what is valid and decodes strings. A [`Document`] reads values in place,
 //! so numbers keep their spelling, and `1e999` or a lone surrogate escape is no error.
 //! A repeated key is an error, because parsers disagree on which one counts.
 

@@ -2,7 +2,7 @@
 
 use crate::json;
 
-/// Longer strings and literals are dropped, since no id or method needs that much.
+/// Longer strings and literals are left out of the envelope.
 const MAX_TOKEN_BYTES: usize = 1024;
 const MAX_KEPT_BYTES: usize = 1024 * 1024;
 

@@ -88,13 +88,13 @@ impl Finished {
     }
 }
 
-/// Whether the process was there to get it.
+/// Sends a signal, and returns whether the process existed.
 pub fn signal(name: &str, pid: impl ToString) -> bool {
     finish(Command::new("sh").args(["-c", &format!("kill -{name} {}", pid.to_string())])).status
         == 0
 }
 
-/// For a change by another process, of which the protocol gives no notice.
+/// Polls for a change by another process that the protocol does not announce.
 #[track_caller]
 pub fn eventually(mut has_happened: impl FnMut() -> bool) {
     let started = Instant::now();

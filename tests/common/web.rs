@@ -14,7 +14,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig, ServerConnection, SignatureScheme, StreamOwned};
 use serde_json::Value;
 
-/// A longer one is left unread.
+/// A longer request body is left unread.
 pub const LONGEST_BODY: u64 = 12 << 20;
 
 trait Duplex: Read + Write + Send {}
@@ -27,7 +27,7 @@ pub struct Asked {
     pub target: String,
     pub headers: Vec<(String, String)>,
     pub body: String,
-    /// Counts from 0, in the order of arrival.
+    /// The connection's number, counted from 0 in the order of arrival.
     pub connection: usize,
     wire: Wire,
     keep: Sender<Wire>,

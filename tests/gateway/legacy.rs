@@ -233,7 +233,9 @@ fn a_full_pipe_holds_up_no_post_and_the_backlog_is_bounded() {
     let notify = |params: &Value| {
         session.post(json!({"jsonrpc": "2.0", "method": "notifications/filler", "params": params}))
     };
-    (0..40).for_each(|_| assert_eq!(notify(&page).status(), 202));
+    for _ in 0..40 {
+        assert_eq!(notify(&page).status(), 202);
+    }
     for id in 1..3 {
         let answer = session.post(request(id, "ping", page.clone())).json();
         assert_contains(&answer["error"]["message"], "timeout");

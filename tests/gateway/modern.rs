@@ -120,7 +120,9 @@ fn a_client_that_does_not_read_holds_up_no_other() {
         let event = format!(
             "data: {{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":{params}}}\n\n"
         );
-        (0..60).for_each(|_| asked.chunk(&event));
+        for _ in 0..60 {
+            asked.chunk(&event);
+        }
 
         let other = threads.spawn(|| post(&gateway, call(1, "echo", "b")).json());
         echo(remote.next());

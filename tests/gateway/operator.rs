@@ -169,7 +169,7 @@ fn replay_has_what_happened_long_before_the_first_call() {
     let trace = gateway.get("events").json()[0]["traceId"].as_str().unwrap().to_owned();
     let pattern = gateway.scratch.path("home/state/files/receipts-*");
     let file = glob::glob(pattern.to_str().unwrap()).unwrap().next().unwrap().unwrap();
-    // The header, the start and the pinning move years back.
+    // Date the first three records (header, start and pinning) years back.
     let text = std::fs::read_to_string(&file).unwrap();
     let time = &text[text.find(r#""time":"#).unwrap()..][..9];
     std::fs::write(&file, text.replacen(time, r#""time":10"#, 3)).unwrap();

@@ -23,7 +23,7 @@ use web::Asked;
 const JSON: &str = "Content-Type: application/json";
 
 /// The test plays both the client and the server.
-struct Stage {
+struct Fixture {
     client: Peer,
     server: Server,
     process: Process,
@@ -33,7 +33,7 @@ struct Stage {
 struct Server {
     port: u16,
     requests: Receiver<Asked>,
-    /// Apart, since they keep no order with the rest.
+    /// GET requests have their own queue, since they arrive in no fixed order with the others.
     gets: Receiver<Asked>,
 }
 
@@ -77,7 +77,7 @@ impl Server {
     }
 }
 
-impl Stage {
+impl Fixture {
     fn new() -> Self {
         Self::with(json!({}))
     }

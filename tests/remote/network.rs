@@ -10,7 +10,7 @@ fn tls_server(host: &str, clients_of: Option<&Identity>) -> Server {
     Server::start(Some(Identity::authority("ca").issue(host).server_config(clients_of)))
 }
 
-/// As Notepad saves them.
+/// Writes the files as Notepad saves them.
 fn write_pem_files(scratch: &Scratch, _: &mut Command) {
     let (ca, other) = (Identity::authority("ca"), Identity::authority("other"));
     for (name, pem) in [
@@ -38,17 +38,17 @@ fn traffic_takes_the_connect_proxy_and_trusts_the_private_ca() {
     ] {
         let (server, proxy) = (tls_server("mcp.test", None), Proxy::start());
         let tunnel = format!("CONNECT mcp.test:{} ", server.port);
-        let stage = Stage::build(server, "https://mcp.test", profile, |scratch, command| {
+        let fixture = Fixture::build(server, "https://mcp.test", profile, |scratch, command| {
             write_pem_files(scratch, command);
             command.env("HTTPS_PROXY", proxy.url.replace("//", "//me:p%40ss@"));
             command.env("SSL_CERT_FILE", scratch.path(&format!("home/profiles/{system_file}.pem")));
         });
-        let mut stage = stage.opened();
+        let mut fixture = fixture.opened();
         let long = "x".repeat(100_000);
-        let call = stage.call(&long);
+        let call = fixture.call(&long);
         assert_eq!(call.header("proxy-authorization"), None);
         echo(call);
-        assert_eq!(stage.text(), long);
+        assert_eq!(fixture.text(), long);
         let head = proxy.heads.lock().unwrap().remove(0);
         assert!(head.starts_with(&tunnel) && head.contains("Basic bWU6cEBzcw=="), "{head}");
     }
@@ -58,10 +58,10 @@ fn traffic_takes_the_connect_proxy_and_trusts_the_private_ca() {
 fn plain_http_takes_its_proxy_except_to_loopback() {
     for (host, is_proxied) in [("http://mcp.test", true), ("http://localhost", false)] {
         let proxy = Proxy::start();
-        let stage = Stage::build(Server::start(None), host, json!({}), |_, command| {
+        let fixture = Fixture::build(Server::start(None), host, json!({}), |_, command| {
             command.env("http_proxy", &proxy.url);
         });
-        stage.opened().assert_works();
+        fixture.opened().assert_works();
         assert_eq!(!proxy.heads.lock().unwrap().is_empty(), is_proxied);
     }
 }
@@ -70,7 +70,7 @@ fn plain_http_takes_its_proxy_except_to_loopback() {
 fn a_client_certificate_is_shown() {
     let server = tls_server("localhost", Some(&Identity::authority("ca")));
     let files = json!({"caFile": "ca.pem", "certFile": "cert.pem", "keyFile": "key.pem"});
-    Stage::build(server, ON_LOOPBACK, tls(files), write_pem_files).opened().assert_works();
+    Fixture::build(server, ON_LOOPBACK, tls(files), write_pem_files).opened().assert_works();
 }
 
 #[test]
@@ -82,10 +82,10 @@ fn a_tls_failure_names_its_remedy() {
         (tls_server("other.test", None), json!({"caFile": "ca.pem"}), "host name"),
         (tls_server("localhost", Some(&ca)), json!({"caFile": "ca.pem"}), "certFile"),
     ] {
-        let mut stage = Stage::build(server, ON_LOOPBACK, tls(files), write_pem_files);
-        stage.greet();
-        assert_contains(stage.error(), remedy);
-        assert!(stage.server.is_untouched());
+        let mut fixture = Fixture::build(server, ON_LOOPBACK, tls(files), write_pem_files);
+        fixture.greet();
+        assert_contains(fixture.error(), remedy);
+        assert!(fixture.server.is_untouched());
     }
 }
 
@@ -96,12 +96,13 @@ fn unusable_files_stop_the_start() {
         (json!({"caFile": "key.pem"}), "holds no certificate"),
         (json!({"caFile": "absent.pem"}), "absent.pem"),
     ] {
-        let mut stage = Stage::build(Server::start(None), ON_LOOPBACK, tls(files), |s, command| {
-            write_pem_files(s, command);
-            command.stderr(std::fs::File::create(s.path("stderr")).unwrap());
-        });
-        assert_eq!(stage.process.wait(), 2);
-        assert_contains(std::fs::read_to_string(stage.scratch.path("stderr")).unwrap(), cause);
+        let mut fixture =
+            Fixture::build(Server::start(None), ON_LOOPBACK, tls(files), |s, command| {
+                write_pem_files(s, command);
+                command.stderr(std::fs::File::create(s.path("stderr")).unwrap());
+            });
+        assert_eq!(fixture.process.wait(), 2);
+        assert_contains(std::fs::read_to_string(fixture.scratch.path("stderr")).unwrap(), cause);
     }
 }
 
@@ -113,13 +114,13 @@ fn a_refusal_during_an_upload_is_heard() {
     for (server, host) in
         [(Server::start(None), "http://127.0.0.1"), (tls_server("localhost", None), ON_LOOPBACK)]
     {
-        let mut stage = Stage::build(server, host, profile.clone(), write_pem_files).opened();
-        stage.assert_works();
-        stage.begin_call(&" ".repeat(web::LONGEST_BODY as usize));
+        let mut fixture = Fixture::build(server, host, profile.clone(), write_pem_files).opened();
+        fixture.assert_works();
+        fixture.begin_call(&" ".repeat(web::LONGEST_BODY as usize));
         for status in [401, 413] {
             let head = format!("HTTP/1.1 {status} No\r\nContent-Length: 0\r\n\r\n");
-            stage.server.expect("POST").write(&head);
+            fixture.server.expect("POST").write(&head);
         }
-        assert_contains(stage.error(), "too large");
+        assert_contains(fixture.error(), "too large");
     }
 }

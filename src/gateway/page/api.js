@@ -34,7 +34,7 @@ function forget() {
 }
 
 /**
- * Calls `show` whenever what `path()` gives has changed. Returns a function that looks at once.
+ * Calls `show` whenever what `path()` gives has changed. Returns a function that polls at once.
  * Only a watch that is `urgent` goes on while the tab is hidden.
  */
 export function watch(path, everyMs, show, { urgent = false } = {}) {
@@ -55,7 +55,7 @@ export function watch(path, everyMs, show, { urgent = false } = {}) {
       problems.set(path, error.status ? error.message : "Cannot reach mcp-guardian serve; retrying");
     }
     showConnection();
-    // A costly question is asked less often.
+    // Poll less often if the request is slow.
     if (turn === latest) timer = setTimeout(look, Math.max(everyMs, Math.min(60_000, 5 * (Date.now() - began))));
   }
   document.addEventListener("visibilitychange", () => document.hidden || look());

@@ -3,7 +3,7 @@
 import { request, watch } from "./api.js";
 import { button, byId, code, count, dotted, el, facts, fill, link, prose } from "./dom.js";
 
-/** A card that has just appeared or moved takes no click, which was meant for another. */
+/** A card that has just appeared or moved ignores clicks, which were probably aimed at another. */
 const SETTLE_MS = 500;
 const FIRST_CHARACTERS = 1500;
 const MORE_CHARACTERS = 200_000;
@@ -60,7 +60,7 @@ function tick() {
     const seconds = Math.max(0, Math.ceil((endsAt - Date.now()) / 1000));
     const text = seconds ? `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")} left` : "expired";
     if (clock.textContent !== text) clock.textContent = text;
-    // A button that is `disabled` would lose the keyboard.
+    // Avoid `disabled`, which would take the keyboard focus from the button.
     for (const it of buttons) it.setAttribute("aria-disabled", seconds === 0 || Date.now() < readyAt);
   }
 }

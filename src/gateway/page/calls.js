@@ -11,7 +11,7 @@ export const toneOf = (call) => (isHeld(call) ? "warn" : (TONES[call.outcome] ??
 /** Names an entry within the page of its session. */
 export const anchorOf = (entry) => `step-${entry.hash.slice(0, 12)}`;
 
-/** The cells of a row. `more` joins the line of particulars. */
+/** The cells of a row. `more` is added to the line of details. */
 export function cells(call, ...more) {
   const approval = call.action === "confirm" && !isHeld(call) && "approved";
   const gate = call.gate && call.gate !== "policy" && `gate ${call.gate}`;

@@ -30,7 +30,7 @@ export function facts(pairs) {
   return el("dl.facts", pairs.filter(([, value]) => value).map(([label, value]) => [el("dt", label), el("dd", value)]));
 }
 
-/** Replaces the content, and keeps the keyboard on the link that it was on. */
+/** Replaces the content, and keeps the keyboard focus on the same link. */
 export function fill(container, ...children) {
   const focused = container.contains(document.activeElement) && document.activeElement.href;
   container.replaceChildren(...el("div", ...children).childNodes);

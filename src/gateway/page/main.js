@@ -36,7 +36,7 @@ byId("sign-in").onsubmit = async (event) => {
   byId("key").value = "";
   start();
 };
-// A new link, pasted into a tab that is already here, loads no page by itself.
+// A sign-in link that is pasted into this tab changes only the fragment, which loads no page.
 addEventListener("hashchange", () => linkCode() && location.reload());
 
 const code = linkCode();

@@ -16,7 +16,7 @@ export function startOverview() {
   keepVerifying(true);
 }
 
-/** Verifying reads the whole ledger, so it gets a hundredth of the time. */
+/** Repeats the verification. It reads the whole ledger, so it may take only 1% of the time. */
 async function keepVerifying(isFirst) {
   const began = Date.now();
   if (isFirst || !document.hidden) await verify(isFirst);
