@@ -11,7 +11,7 @@ use mcp_guardian::gateway::Origins;
 use mcp_guardian::http::server::{Framing, Head, Rejection, read_body, read_head};
 use mcp_guardian::json::quote;
 use mcp_guardian::protocol::header::{METHOD, NAME, is_wrapped, wrap};
-use mcp_guardian::upstream::remote::mirror::{Mirrors, Modern, agrees};
+use mcp_guardian::upstream::remote::mirror::{MirroredFields, Mirrors, agrees};
 
 const BODY_LIMIT: usize = 1024;
 
@@ -84,7 +84,11 @@ fn mirror(text: &str) {
         mirrors
             .learn(&format!(r#"{{"result":{{"tools":[{{"name":"t","inputSchema":{schema}}}]}}}}"#));
     }
-    let call = Modern { version: text.into(), method: "tools/call".into(), name: Some("t".into()) };
+    let call = MirroredFields {
+        version: text.into(),
+        method: "tools/call".into(),
+        name: Some("t".into()),
+    };
     let body = format!(r#"{{"params":{{"arguments":{{"p":{}}}}}}}"#, quote(text));
     let wrapped = format!("=?base64?{}?=", base64(text.as_bytes()));
     for (name, value) in &mirrors.headers(&call, &body) {

@@ -1,4 +1,4 @@
-//! Where the long values of a valid JSON text end.
+//! Where the long values of a valid JSON text end, and the long gaps of white space between them.
 //!
 //! A reader that steps over a value looks it up here, and scans the text if it is not listed.
 //! Short values are left out, so that a text of many tiny values needs little memory.
@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
-use super::scan::{end_of_value, next_token};
+use super::scan::{end_of_gap, end_of_value};
 use super::{Document, Json, MAX_DEPTH, ParseError};
 use crate::base::text::shorten;
 
@@ -15,14 +15,14 @@ const MIN_INDEXED_BYTES: usize = 32;
 /// Up to this many keys, comparing every pair is quicker than hashing them.
 const FEW_KEYS: usize = 12;
 
-/// An entry for each long value, sorted by start.
+/// An entry for each long value or gap, sorted by start.
 #[derive(Debug, Clone)]
 pub struct Index(Vec<Entry>);
 
 #[derive(Debug, Clone)]
 pub struct Entry {
-    pub start: u32,
-    pub end: u32,
+    start: u32,
+    end: u32,
 }
 
 /// What is checked while the index is built.
@@ -37,15 +37,22 @@ impl Index {
 
     pub fn build(text: &str, checks: Checks) -> Result<Self, ParseError> {
         let mut document = Document { text: text.into(), index: Self::EMPTY };
-        add_value(&mut document, &checks, next_token(text.as_bytes(), 0), 0)?;
+        let start = add_gap(&mut document, 0);
+        add_value(&mut document, &checks, start, 0)?;
         Ok(document.index)
+    }
+
+    fn add_if_long(&mut self, start: usize, end: usize) {
+        if end - start >= MIN_INDEXED_BYTES {
+            self.0.push(Entry { start: start as u32, end: end as u32 });
+        }
     }
 
     pub fn entries(&self) -> &[Entry] {
         &self.0
     }
 
-    /// The entries of the values inside a container, which are quicker to search than all of them.
+    /// The entries inside a container, which are quicker to search than all of them.
     pub fn inside(&self, container: Range<usize>) -> &[Entry] {
         if container.len() < MIN_INDEXED_BYTES {
             return &[];
@@ -55,6 +62,33 @@ impl Index {
         let later = &later[..later.len().min(container.len())];
         &later[..later.partition_point(|it| (it.start as usize) < container.end)]
     }
+}
+
+/// The end of the value that begins at `start`.
+#[inline]
+pub fn skip_value(bytes: &[u8], start: usize, entries: &[Entry]) -> usize {
+    listed_end(entries, start).unwrap_or_else(|| end_of_value(bytes, start))
+}
+
+/// The end of the gap that begins at `start`. Most gaps are short, so it scans before it searches.
+#[inline]
+pub fn skip_gap(bytes: &[u8], start: usize, entries: &[Entry]) -> usize {
+    match end_of_gap(&bytes[..bytes.len().min(start + MIN_INDEXED_BYTES)], start) {
+        end if end < start + MIN_INDEXED_BYTES => end,
+        _ => listed_end(entries, start).unwrap_or_else(|| end_of_gap(bytes, start)),
+    }
+}
+
+fn listed_end(entries: &[Entry], start: usize) -> Option<usize> {
+    let position = entries.binary_search_by_key(&(start as u32), |entry| entry.start).ok()?;
+    Some(entries[position].end as usize)
+}
+
+/// Indexes the gap at `start`, and returns its end.
+fn add_gap(document: &mut Document<'_>, start: usize) -> usize {
+    let end = end_of_gap(document.text.as_bytes(), start);
+    document.index.add_if_long(start, end);
+    end
 }
 
 /// Checks and indexes the value at `start`, which lies inside `depth` containers. Returns its end.
@@ -67,9 +101,7 @@ fn add_value(
     let bytes = document.text.as_bytes();
     if depth >= checks.levels || !matches!(bytes[start], b'{' | b'[') {
         let end = end_of_value(bytes, start);
-        if end - start >= MIN_INDEXED_BYTES {
-            document.index.0.push(Entry { start: start as u32, end: end as u32 });
-        }
+        document.index.add_if_long(start, end);
         return Ok(end);
     }
     if depth == MAX_DEPTH {
@@ -78,10 +110,10 @@ fn add_value(
     // A container is listed before its content, which keeps the index sorted.
     let position = document.index.0.len();
     document.index.0.push(Entry { start: start as u32, end: 0 });
-    let (mut at, mut children) = (next_token(bytes, start + 1), 0);
+    let (mut at, mut children) = (add_gap(document, start + 1), 0);
     while !matches!(document.text.as_bytes()[at], b'}' | b']') {
         let end = add_value(document, checks, at, depth + 1)?;
-        at = next_token(document.text.as_bytes(), end);
+        at = add_gap(document, end);
         children += 1;
     }
     let end = at + 1;

@@ -5,8 +5,7 @@ use std::fmt;
 
 use serde::de::IgnoredAny;
 
-use super::index::{Checks, Index};
-use super::scan::next_token;
+use super::index::{Checks, Index, skip_gap};
 use super::value::Json;
 
 pub const MAX_DEPTH: usize = 128;
@@ -68,6 +67,7 @@ impl<'t> Document<'t> {
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json::at(self, next_token(self.text.as_bytes(), 0), self.index.entries())
+        let entries = self.index.entries();
+        Json::at(self, skip_gap(self.text.as_bytes(), 0, entries), entries)
     }
 }

@@ -3,8 +3,8 @@
 /// How many bytes of a long string are tested at once.
 const BLOCK: usize = 64;
 
-/// The position of the next value or closing bracket, from `at` on.
-pub fn next_token(bytes: &[u8], mut at: usize) -> usize {
+/// Skips white space, commas and colons, up to the next value or closing bracket.
+pub fn end_of_gap(bytes: &[u8], mut at: usize) -> usize {
     while let Some(b',' | b':' | b' ' | b'\t' | b'\r' | b'\n') = bytes.get(at) {
         at += 1;
     }

@@ -7,8 +7,7 @@ use std::ops::Range;
 use serde::de::{Deserializer, Visitor};
 
 use super::Document;
-use super::index::{Entry, Index};
-use super::scan::{end_of_value, next_token};
+use super::index::{Entry, Index, skip_gap, skip_value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -38,10 +37,7 @@ impl<'a> Json<'a> {
     /// The value that begins at `start`. The text is scanned for its end unless `entries` lists it.
     #[inline]
     pub(super) fn at(document: &'a Document<'a>, start: usize, entries: &[Entry]) -> Self {
-        let end = match entries.binary_search_by_key(&(start as u32), |entry| entry.start) {
-            Ok(position) => entries[position].end,
-            Err(_) => end_of_value(document.text.as_bytes(), start) as u32,
-        };
+        let end = skip_value(document.text.as_bytes(), start, entries) as u32;
         Self { document, start: start as u32, end }
     }
 
@@ -97,8 +93,9 @@ impl<'a> Json<'a> {
 
     /// An object's member. The cost is linear in the number of members.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
-        // A name with escapes is spelt longer than it reads, never shorter.
-        let is_key = |name: Self| name.span().len() >= key.len() + 2 && name.text() == key;
+        // Only names of a possible length are decoded. An escape spells a byte with at most six.
+        let lengths = key.len() + 2..=6 * key.len() + 2;
+        let is_key = |name: Self| lengths.contains(&name.span().len()) && name.text() == key;
         self.entries().find(|&(name, _)| is_key(name)).map(|(_, value)| value)
     }
 
@@ -136,7 +133,7 @@ impl<'a> Json<'a> {
         let entries = self.document.index.inside(self.span());
         keys.into_iter().map(move |(_, start)| {
             let key = Self::at(self.document, start as usize, entries);
-            let value = next_token(self.document.text.as_bytes(), key.end as usize);
+            let value = skip_gap(self.document.text.as_bytes(), key.end as usize, entries);
             (key, Self::at(self.document, value, entries))
         })
     }
@@ -152,7 +149,7 @@ impl<'a> Json<'a> {
         let mut at = if self.kind() == kind { self.start as usize + 1 } else { closing_bracket };
         let entries = self.document.index.inside(self.span());
         std::iter::from_fn(move || {
-            at = next_token(self.document.text.as_bytes(), at);
+            at = skip_gap(self.document.text.as_bytes(), at, entries);
             let child = (at < closing_bracket).then(|| Self::at(self.document, at, entries))?;
             at = child.end as usize;
             Some(child)
