@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod ancestry;
 pub mod process;
 pub mod sandbox;
 pub mod signals;
