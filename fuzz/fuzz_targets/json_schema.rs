@@ -1,5 +1,5 @@
 //! `not` inverts the result, the spelling of the JSON never changes it, and violations are safe to
-//! display.
+//! display. A lenient reading leaves a valid instance alone, and otherwise passes but for extra keys.
 
 #![no_main]
 
@@ -20,10 +20,27 @@ fn is_valid(schema: &str, instance: Json<'_>) -> Option<bool> {
     }
 }
 
+fn check_lenient_reading(schema: &str, instance: Json<'_>, valid: bool) {
+    let schema = Schema::compile(Document::parse(schema).unwrap().root()).unwrap();
+    match schema.validate_leniently(instance) {
+        Ok(reading) => {
+            assert_eq!(reading.note.is_empty(), valid);
+            assert!(!reading.note.contains(is_hidden));
+            assert!(!valid || reading.arguments == instance.raw());
+            let read = Document::parse(reading.arguments.as_str()).unwrap();
+            let is_invalid = matches!(schema.validate(read.root()), Validation::Invalid(_));
+            assert!(!is_invalid || reading.note.starts_with("an extra key"));
+        }
+        Err(Validation::Invalid(violations)) => assert!(!valid && !violations.is_empty()),
+        Err(other) => assert_eq!(other, Validation::TooCostly),
+    }
+}
+
 fuzz_target!(|input: &str| {
     let (schema, instance) = input.split_once('\n').unwrap_or((input, input));
     let Ok(instance) = Document::parse(instance) else { return };
     let Some(valid) = is_valid(schema, instance.root()) else { return };
+    check_lenient_reading(schema, instance.root(), valid);
 
     let mut respelt = String::new();
     write_canonical(instance.root(), &mut |part| respelt.push_str(part));

@@ -112,14 +112,7 @@ impl<'a> Checker<'a> {
             Rule::Pattern(id) => format!("a string that matches {}", self.schema.patterns[id].1),
             Rule::Unique => "items that all differ".into(),
             Rule::Required { ref names, ref if_present } => {
-                let mut is_missing = vec![true; names.len()];
-                for (key, _) in value.members() {
-                    if let Ok(at) = names.binary_search_by(|name| name.as_str().cmp(&key)) {
-                        is_missing[at] = false;
-                    }
-                }
-                let missing = names.iter().zip(is_missing).filter(|(_, is_missing)| *is_missing);
-                let missing = list(&mut missing.map(|(name, _)| quote(name)));
+                let missing = list(&mut missing_members(value, names).map(|name| quote(name)));
                 match if_present {
                     Some(name) => format!("{missing} along with {}", shown(&quote(name))),
                     None => format!("the required {missing}"),
@@ -129,6 +122,20 @@ impl<'a> Checker<'a> {
             _ => "a value that `not` does not rule out".into(),
         }
     }
+}
+
+/// Those of the sorted names that the object lacks.
+pub fn missing_members<'n>(
+    object: Json<'_>,
+    names: &'n [String],
+) -> impl Iterator<Item = &'n String> + use<'n> {
+    let mut is_missing = vec![true; names.len()];
+    for (key, _) in object.members() {
+        if let Ok(at) = names.binary_search_by(|name| name.as_str().cmp(&key)) {
+            is_missing[at] = false;
+        }
+    }
+    names.iter().zip(is_missing).filter_map(|(name, is_missing)| is_missing.then_some(name))
 }
 
 fn list(names: &mut dyn Iterator<Item = String>) -> String {
@@ -157,14 +164,18 @@ fn type_names(mut types: Types) -> String {
     names.join(" or ")
 }
 
+/// The part of a JSON pointer that leads to the member with this key.
+pub fn pointer_step(key: &str) -> String {
+    format!("/{}", shorten(key, MAX_KEY_BYTES).replace('~', "~0").replace('/', "~1"))
+}
+
 /// The JSON pointer of a value inside `root`, and whether the value is that member's key.
 fn locate(root: Json<'_>, value: Json<'_>) -> (String, bool) {
     let (mut pointer, mut at, target) = (String::new(), root, value.span().start);
     while at.span().start < target {
         let reaches = |part: &Json| part.span().end > target;
         if let Some((name, member)) = at.members().find(|(_, member)| reaches(member)) {
-            let name = shorten(&name, MAX_KEY_BYTES).replace('~', "~0").replace('/', "~1");
-            pointer.extend(["/", &name]);
+            pointer += &pointer_step(&name);
             at = member;
         } else if let Some((position, item)) = at.items().enumerate().find(|(_, i)| reaches(i)) {
             pointer += &format!("/{position}");

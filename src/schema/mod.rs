@@ -11,6 +11,7 @@ mod equality;
 mod expansion;
 mod explain;
 mod index;
+mod lenient;
 mod number;
 mod rule;
 mod vocabulary;
@@ -20,6 +21,7 @@ use std::sync::atomic::AtomicUsize;
 
 use crate::json::Json;
 use crate::syntax::regex::Regex;
+use check::ExtraKeys;
 use rule::Node;
 pub use vocabulary::require_known_keywords;
 
@@ -51,6 +53,16 @@ pub struct Violation {
     expected: String,
 }
 
+/// An instance as a server that coerces its arguments would read it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LenientReading {
+    /// JSON text. Extra keys stay, and so does every byte that needed no allowance.
+    pub arguments: String,
+    /// Which allowances were needed and where, or nothing if none was. It holds none of the
+    /// instance's values.
+    pub note: String,
+}
+
 /// Why a schema lies outside the subset or its limits.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CannotEvaluate(String);
@@ -62,7 +74,14 @@ impl Schema {
 
     /// The instance must come from a full parse: an outline does not limit its depth.
     pub fn validate(&self, instance: Json<'_>) -> Validation {
-        check::validate(self, instance)
+        check::validate(self, instance, ExtraKeys::Refuse)
+    }
+
+    /// Accepts what common servers accept beyond the schema; `docs/schemas.md` lists it. The error
+    /// is `TooCostly`, or `Invalid` with the violations that no allowance covers. A reading that is
+    /// in doubt is returned, and its note says so, because a policy must still judge it.
+    pub fn validate_leniently(&self, instance: Json<'_>) -> Result<LenientReading, Validation> {
+        lenient::validate(self, instance)
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Node {
     pub types: Types,
     /// OpenAPI's `nullable`, which some servers honour.
     pub nullable: bool,
+    /// The JSON text of `default`, which only the lenient reading uses.
+    pub default: Option<Box<str>>,
     /// Cheap rules come first, and `Unevaluated` last.
     pub rules: Vec<Rule>,
 }

@@ -8,7 +8,7 @@ use crate::common::assert_contains;
 use crate::common::random::Random;
 use crate::{compile, validate};
 
-fn nested(opening: &str, inner: &str, closing: &str, depth: usize) -> String {
+pub fn nested(opening: &str, inner: &str, closing: &str, depth: usize) -> String {
     [&opening.repeat(depth), inner, &closing.repeat(depth)].concat()
 }
 

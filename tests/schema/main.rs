@@ -3,6 +3,7 @@
 mod bounds;
 #[path = "../common/mod.rs"]
 mod common;
+mod lenient;
 mod patterns;
 mod suite;
 mod validation;

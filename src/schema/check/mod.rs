@@ -23,15 +23,22 @@ const STEPS_PER_BYTE: [(usize, usize); 3] = [(256 << 10, 48), (4 << 20, 8), (usi
 const FEW_NAMES: usize = 16;
 /// Limits how deeply subschemas are applied inside one another, which keeps the recursion inside a
 /// 2 MB stack.
-const MAX_NESTING: usize = 520;
+pub const MAX_NESTING: usize = 520;
 /// The result of a reference is memoized if it took this many steps. Without that, recursive
 /// alternatives would take time exponential in the instance's depth.
-const MIN_MEMOIZED_STEPS: usize = 256;
+pub const MIN_MEMOIZED_STEPS: usize = 256;
 const MAX_MEMOIZED: usize = 50_000;
 
 pub type CheckResult = Result<Truth, Exhausted>;
 /// Which members or items have been evaluated, while an `unevaluated*` rule wants to know.
 type Evaluated = Option<Vec<Truth>>;
+
+/// What to do with a key that `additionalProperties` or `unevaluatedProperties` rules out.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ExtraKeys {
+    Refuse,
+    Ignore,
+}
 
 pub struct Checker<'a> {
     pub schema: &'a Schema,
@@ -41,29 +48,24 @@ pub struct Checker<'a> {
     /// How many more violations to collect. It is zero in the first pass.
     pub wanted: usize,
     pub inside_alternative: bool,
-    nesting: usize,
+    pub nesting: usize,
+    extra_keys: ExtraKeys,
     pub uncertain_pattern: Option<PatternId>,
-    memo: Option<HashMap<(NodeId, usize), Truth>>,
+    memo: Option<HashMap<(NodeId, usize, ExtraKeys), Truth>>,
 }
 
-pub fn validate(schema: &Schema, root: Json<'_>) -> Validation {
+/// The work that an instance of this size may cost.
+pub fn budget_for(root: Json<'_>) -> Budget {
+    let earned =
+        STEPS_PER_BYTE.map(|(size, steps)| root.raw().len().min(size).saturating_mul(steps));
+    Budget(earned.into_iter().fold(BASE_STEPS, usize::saturating_add))
+}
+
+pub fn validate(schema: &Schema, root: Json<'_>, extra_keys: ExtraKeys) -> Validation {
     if fits_by_type_alone(&schema.nodes, root) {
         return Validation::Valid;
     }
-    let earned =
-        STEPS_PER_BYTE.map(|(size, steps)| root.raw().len().min(size).saturating_mul(steps));
-    let steps = earned.into_iter().fold(BASE_STEPS, usize::saturating_add);
-    let mut checker = Checker {
-        schema,
-        root,
-        budget: Budget(steps),
-        violations: Vec::new(),
-        wanted: 0,
-        inside_alternative: false,
-        nesting: 0,
-        uncertain_pattern: None,
-        memo: None,
-    };
+    let mut checker = Checker::new(schema, root, budget_for(root), extra_keys);
     match checker.check(0, root, &mut None) {
         Err(Exhausted) => Validation::TooCostly,
         Ok(Yes) => Validation::Valid,
@@ -146,6 +148,21 @@ fn mark(evaluated: &mut Evaluated, position: usize, truth: Truth) {
 }
 
 impl<'a> Checker<'a> {
+    pub fn new(schema: &'a Schema, root: Json<'a>, budget: Budget, extra_keys: ExtraKeys) -> Self {
+        Self {
+            schema,
+            root,
+            budget,
+            violations: Vec::new(),
+            wanted: 0,
+            inside_alternative: false,
+            nesting: 0,
+            extra_keys,
+            uncertain_pattern: None,
+            memo: None,
+        }
+    }
+
     pub fn check(&mut self, id: NodeId, value: Json<'a>, outer: &mut Evaluated) -> CheckResult {
         let node = &self.schema.nodes[id];
         self.budget.spend(1 + node.rules.len())?;
@@ -207,6 +224,7 @@ impl<'a> Checker<'a> {
                 Rule::AnyOf(ref nodes) => self.some_of(nodes, usize::MAX, value, evaluated),
                 Rule::OneOf(ref nodes) => self.some_of(nodes, 1, value, evaluated),
                 Rule::Unevaluated(kind, _) if kind != value.kind() || all == No => continue,
+                Rule::Unevaluated(Kind::Object, rest) if self.ignores_keys_of(rest) => continue,
                 Rule::Unevaluated(_, rest) => self.unevaluated(rest, value, evaluated),
                 Rule::Names(node) => self.names(node, value),
                 Rule::Contains { .. } => self.contains(rule, value, evaluated),
@@ -245,6 +263,25 @@ impl<'a> Checker<'a> {
         Ok(truth)
     }
 
+    /// Decides with extra keys refused. This is for `not`, `if` and `oneOf`, where a subschema
+    /// that accepts more can make the whole accept less.
+    fn decide_strictly(
+        &mut self,
+        id: NodeId,
+        value: Json<'a>,
+        evaluated: &mut Evaluated,
+    ) -> CheckResult {
+        let extra_keys = std::mem::replace(&mut self.extra_keys, ExtraKeys::Refuse);
+        let truth = self.decide(id, value, evaluated)?;
+        self.extra_keys = extra_keys;
+        Ok(truth)
+    }
+
+    /// Whether the keys that fall to this subschema are extra keys, and are to be ignored.
+    fn ignores_keys_of(&self, id: NodeId) -> bool {
+        self.extra_keys == ExtraKeys::Ignore && self.schema.nodes[id].types == 0
+    }
+
     pub fn require(&mut self, truth: Truth, value: Json<'a>, rule: &'a Rule) -> CheckResult {
         if truth == No { self.mismatch(value, Mismatch::Rule(rule)) } else { Ok(truth) }
     }
@@ -258,7 +295,7 @@ impl<'a> Checker<'a> {
         if evaluated.is_some() || self.wanted > 0 {
             return self.check(target, value, evaluated);
         }
-        let (key, before) = ((target, value.span().start), self.budget.0);
+        let (key, before) = ((target, value.span().start, self.extra_keys), self.budget.0);
         if let Some(&truth) = self.memo.as_ref().and_then(|memo| memo.get(&key)) {
             return Ok(truth);
         }
@@ -292,13 +329,17 @@ impl<'a> Checker<'a> {
     ) -> CheckResult {
         let mut count = MatchCount::default();
         for &node in nodes {
-            count.add(self.decide(node, value, evaluated)?);
+            let decide = if max == 1 { Self::decide_strictly } else { Self::decide };
+            count.add(decide(self, node, value, evaluated)?);
             if count.sure > 0 && max == usize::MAX && evaluated.is_none() {
                 break;
             }
         }
         match count.within(1, max) {
             No if count.sure > 0 => self.mismatch(value, Mismatch::SeveralAlternatives),
+            No if max == 1 && self.extra_keys == ExtraKeys::Ignore => {
+                self.some_of(nodes, usize::MAX, value, evaluated)
+            }
             No => self.explain_alternatives(nodes, value),
             truth => Ok(truth),
         }
@@ -330,11 +371,11 @@ impl<'a> Checker<'a> {
     ) -> CheckResult {
         match *rule {
             Rule::Not(node) => {
-                let truth = !self.decide(node, value, &mut None)?;
+                let truth = !self.decide_strictly(node, value, &mut None)?;
                 self.require(truth, value, rule)
             }
             Rule::If { condition, then, otherwise } => {
-                let (holds, mut all) = (self.decide(condition, value, evaluated)?, Yes);
+                let (holds, mut all) = (self.decide_strictly(condition, value, evaluated)?, Yes);
                 for (applies, node) in [(holds, then), (!holds, otherwise)] {
                     let Some(node) = node else { continue };
                     all = all.min(self.check_if(applies, node, value, evaluated)?);

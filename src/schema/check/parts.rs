@@ -29,6 +29,7 @@ impl<'a> Checker<'a> {
                 and!(self, all, self.check_if(applies, node, value, &mut None));
             }
             match rule.other {
+                Some(node) if self.ignores_keys_of(node) => {}
                 Some(node) if covered == No && self.schema.nodes[node].types == 0 => {
                     and!(self, all, self.mismatch(value, Mismatch::UnknownMember(rule)));
                 }

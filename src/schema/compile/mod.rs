@@ -42,6 +42,7 @@ pub fn compile(root: Json<'_>) -> Result<Schema> {
         patterns: Vec::new(),
         pattern_ids: HashMap::new(),
         budget: Budget(MAX_STEPS),
+        default_bytes: Budget(MAX_SCHEMA_BYTES),
         schema: root,
         scope: 0,
         draft: Draft::Unstated,
@@ -66,6 +67,7 @@ struct Compiler<'a> {
     patterns: Vec<(Regex, String)>,
     pattern_ids: HashMap<String, PatternId>,
     budget: Budget,
+    default_bytes: Budget,
     /// The node that is being built.
     schema: Json<'a>,
     scope: usize,
@@ -100,7 +102,15 @@ impl<'a> Compiler<'a> {
             self.rules.extend(rule);
         }
         let nullable = self.get("nullable").and_then(Json::as_bool) == Some(true);
-        Ok(Node { types, nullable, rules: self.rules.drain(..).collect() })
+        // References can reach one default many times, so the copies have a limit of their own.
+        let default = schema.get("default").map(Json::raw);
+        let default = default.filter(|raw| self.default_bytes.spend(raw.len()).is_ok());
+        Ok(Node {
+            types,
+            nullable,
+            default: default.map(Box::from),
+            rules: self.rules.drain(..).collect(),
+        })
     }
 
     fn enter(&mut self, schema: Json<'a>, scope: usize) -> Result<()> {
