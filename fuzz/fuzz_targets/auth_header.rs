@@ -1,16 +1,20 @@
-//! `WWW-Authenticate`, `Retry-After`, token responses and pasted redirects.
+//! `WWW-Authenticate`, `Retry-After`, `Set-Cookie`, token responses and pasted redirects.
 
 #![no_main]
 
 use mcp_guardian::auth::{Challenge, ExpectedRedirect, Fields, Tokens};
 use mcp_guardian::base::encoding::{percent_decode, percent_encode};
 use mcp_guardian::base::text::is_hidden;
+use mcp_guardian::http::client::cookies::{CookieJar, MAX_COOKIE_HEADER_BYTES, MAX_COOKIES};
+use mcp_guardian::http::client::{Request, Url};
 use mcp_guardian::telemetry::retry_after;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     challenge(&text);
     redirect(&text);
+    cookies(&text);
+    cookies(&format!("a=b; Expires={text}"));
     wait(&text);
     wait(&format!("Sun, {text} GMT"));
     for answer in [Fields::from_json(bytes), Fields::from_form(&text)].into_iter().flatten() {
@@ -25,6 +29,25 @@ fn challenge(text: &str) {
     let quoted = text.replace('\\', r"\\").replace('"', "\\\"");
     let header = format!("Basic realm=\"{quoted}\", Bearer scope=\"{quoted}\"");
     assert_eq!(Challenge::parse(&header), Challenge { scope: text.into(), ..Challenge::default() });
+}
+
+/// Each line is a `Set-Cookie` value. What goes back is one bounded header, for that origin alone.
+fn cookies(text: &str) {
+    const NOW: u64 = 1_800_000_000;
+    let [own, other] =
+        ["https://a.test/b/c", "https://b.a.test/b/c"].map(|url| Url::parse(url).unwrap());
+    let mut jar = CookieJar::default();
+    for line in text.split('\n').chain([text]) {
+        jar.store(&own, line, NOW);
+    }
+    assert_eq!(jar.header(&other, None, NOW), None);
+    if let Some(header) = jar.header(&own, None, NOW) {
+        assert!(
+            header.len() <= MAX_COOKIE_HEADER_BYTES && header.split(';').count() <= MAX_COOKIES
+        );
+        assert!(header.split("; ").all(|pair| pair.find('=') > Some(0)));
+        assert!(Request::builder().header("cookie", header).body(()).is_ok());
+    }
 }
 
 /// A wait is at most an hour, and does not grow as time passes.

@@ -76,9 +76,8 @@ impl Credentials {
 
     /// Handles status 401, or 403 with a challenge. `Ok` means that the request should be retried
     /// once. The token may be the same, because an issuer can renew one without changing it.
-    pub fn rejected(&self, sent: Option<&str>, status: u16, www_authenticate: &str) -> Result<()> {
-        let refusal = || self.refusal(status, www_authenticate);
-        let challenge = Challenge::parse(www_authenticate);
+    pub fn rejected(&self, sent: Option<&str>, status: u16, challenge: &Challenge) -> Result<()> {
+        let refusal = || self.refusal(status, challenge);
         let is_token_invalid =
             status == 401 && !challenge.wants_more_scope() || challenge.error == "invalid_token";
         match self.update(sent.filter(|_| is_token_invalid)) {
@@ -94,8 +93,8 @@ impl Credentials {
 
     /// Builds the error for a 401 or 403 that will not be retried, and stores the challenge for the
     /// next login.
-    pub fn refusal(&self, status: u16, www_authenticate: &str) -> Error {
-        let mut challenge = Challenge::parse(www_authenticate);
+    pub fn refusal(&self, status: u16, challenge: &Challenge) -> Error {
+        let mut challenge = challenge.clone();
         challenge.description = self.account.client.scanner.redact(&challenge.description).into();
         let token = lock(&self.cache).tokens.as_ref().map(|tokens| tokens.access.clone());
         let http = &self.account.client.http;

@@ -116,6 +116,8 @@ pub struct Stdio {
 #[derive(Clone, Default)]
 pub struct Remote {
     pub url: String,
+    /// Whether the settings say `"transport": "sse"`.
+    pub is_declared_sse: bool,
     pub headers: BTreeMap<String, String>,
     pub tls: Tls,
     pub auth: Auth,
@@ -152,14 +154,18 @@ pub enum Auth {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct OAuth2 {
     pub flow: OAuthFlow,
+    /// The issuer that the metadata must name, even if the server lists another.
+    pub issuer: Option<String>,
     pub authorize_url: Option<String>,
     pub token_url: Option<String>,
     pub device_url: Option<String>,
+    pub registration_url: Option<String>,
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub client_metadata_url: Option<String>,
     pub scopes: Vec<String>,
     pub extra_params: BTreeMap<String, String>,
+    pub callback_host: Option<CallbackHost>,
     pub callback_port: Option<u16>,
     pub callback_scheme: CallbackScheme,
     pub client_auth_method: Option<ClientAuthMethod>,
@@ -179,6 +185,14 @@ pub enum CallbackScheme {
     #[default]
     Http,
     Https,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum CallbackHost {
+    #[serde(rename = "localhost")]
+    Localhost,
+    #[serde(rename = "127.0.0.1")]
+    Ipv4,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

@@ -111,7 +111,13 @@ impl UpstreamBlock {
             cert_file: beside(cert_file),
             key_file: beside(key_file),
         };
-        let mut remote = Remote { url: self.url.clone(), headers: self.headers.clone(), tls, auth };
+        let mut remote = Remote {
+            url: self.url.clone(),
+            is_declared_sse: self.transport == Some(Transport::Sse),
+            headers: self.headers.clone(),
+            tls,
+            auth,
+        };
         if !remote.url.is_empty() {
             expander.url(place, url_key, &mut remote.url)?;
         }
@@ -162,9 +168,11 @@ fn check_oauth(oauth: &mut OAuth2, place: &KeyPath<'_>) -> Result<()> {
     oauth.client_id.take_if(|id| id.is_empty());
     oauth.client_secret.take_if(|secret| secret.is_empty());
     for (key, url) in [
+        ("issuer", &mut oauth.issuer),
         ("authorizeUrl", &mut oauth.authorize_url),
         ("tokenUrl", &mut oauth.token_url),
         ("deviceUrl", &mut oauth.device_url),
+        ("registrationUrl", &mut oauth.registration_url),
         ("clientMetadataUrl", &mut oauth.client_metadata_url),
     ] {
         url.take_if(|url| url.is_empty());

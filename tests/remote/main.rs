@@ -6,6 +6,7 @@ mod common;
 mod web;
 
 mod failures;
+mod front_ends;
 mod legacy;
 mod modern;
 mod network;

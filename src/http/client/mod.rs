@@ -4,6 +4,7 @@
 //! Errors name a URL by its origin alone, since the rest may hold a secret.
 
 mod connector;
+pub mod cookies;
 mod failure;
 mod proxy;
 mod response;
@@ -14,12 +15,13 @@ mod url;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ureq::http::Method;
+use ureq::http::header::{ACCEPT_ENCODING, COOKIE};
+use ureq::http::{HeaderValue, Method};
 use ureq::{Agent, AsSendBody};
 
 pub use failure::MAY_HAVE_RUN;
 pub use proxy::Proxies;
-pub use response::{Abort, MAX_ERROR_BODY_BYTES, Response};
+pub use response::{Abort, COMPRESSED, MAX_ERROR_BODY_BYTES, Response};
 pub use tls::TlsFiles;
 pub use ureq::http::Request;
 pub use url::Url;
@@ -84,6 +86,9 @@ impl Client {
         let proxy = self.0.proxies.choose(url)?;
         let (mut head, mut bytes) = request.into_parts();
         head.uri = url.uri().clone();
+        // We decompress nothing, and without this header a server may choose any coding.
+        head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let sent_cookies = head.headers.get(COOKIE).cloned();
         // ureq's buffer must hold a whole header line, and a token can make that line long.
         let lines = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         let target = head.uri.path_and_query().map(|target| target.as_str().len());
@@ -111,7 +116,7 @@ impl Client {
         // Reuse the connection only after a success. After an error status the server may close it
         // without notice, or read the rest of our body as the next request.
         lease.is_reusable = status < 300 || !has_body;
-        Ok(Response { status, headers, body, lease })
+        Ok(Response { status, headers, body, lease, sent_cookies })
     }
 
     fn keep(&self, agent: Agent) {

@@ -5,14 +5,19 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ureq::http::HeaderMap;
+use ureq::http::header::SET_COOKIE;
+use ureq::http::{HeaderMap, HeaderValue};
 use ureq::{Agent, BodyReader};
 
 use super::Client;
+use super::cookies::split_pair;
 use crate::base::{Context, Error, Result, lock, spawn};
 
 pub const MAX_ERROR_BODY_BYTES: usize = 64 * 1024;
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(2);
+/// The cause and the remedy for a response that [`Response::is_compressed`].
+pub const COMPRESSED: &str = "the reply is compressed, which we cannot read; make the server or \
+                              its front end respect `Accept-Encoding: identity`";
 
 /// An HTTP response. Reading the body to its end frees the connection for reuse, and dropping it
 /// earlier closes the connection.
@@ -21,6 +26,7 @@ pub struct Response {
     pub headers: HeaderMap,
     pub(super) body: BodyReader<'static>,
     pub(super) lease: Lease,
+    pub(super) sent_cookies: Option<HeaderValue>,
 }
 
 impl Response {
@@ -37,6 +43,28 @@ impl Response {
     pub fn challenges(&self) -> String {
         let values = self.headers.get_all("www-authenticate").iter();
         values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The values of all `Set-Cookie` headers that are text.
+    pub fn set_cookies(&self) -> impl Iterator<Item = &str> {
+        let values = self.headers.get_all(SET_COOKIE).iter();
+        values.filter_map(|value| str::from_utf8(value.as_bytes()).ok())
+    }
+
+    /// The values of the cookies that the request sent or the response sets, for redaction.
+    pub fn cookie_values(&self) -> Vec<String> {
+        let sent =
+            self.sent_cookies.as_ref().and_then(|value| str::from_utf8(value.as_bytes()).ok());
+        let set = self.set_cookies().filter_map(|cookie| cookie.split(';').next());
+        let pairs = sent.unwrap_or_default().split(';').chain(set);
+        pairs.map(|pair| split_pair(pair).1.trim_matches('"').to_owned()).collect()
+    }
+
+    /// Whether the body is compressed. Other values of the header, such as `utf-8`, are mistakes
+    /// that clients ignore.
+    pub fn is_compressed(&self) -> bool {
+        let coding = self.header("content-encoding").unwrap_or_default().to_ascii_lowercase();
+        ["gzip", "deflate", "br", "zstd", "compress"].iter().any(|name| coding.contains(name))
     }
 
     pub fn has_media_type(&self, wanted: &str) -> bool {

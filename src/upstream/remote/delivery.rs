@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::message::{Role, id_of};
+use super::message::{Role, id_of, unquoted};
 use super::transport::Transport;
 use crate::base::lock;
 use crate::base::text::without_bom;
@@ -32,10 +32,14 @@ impl Collector {
         extractor.feed(piece);
     }
 
+    fn text(&self) -> &[u8] {
+        without_bom(&self.bytes).trim_ascii()
+    }
+
     /// Delivers the message. Data that cannot be one, such as the empty event that opens a stream,
     /// is skipped.
     fn deliver(&mut self, transport: &Transport) {
-        match (self.extractor.take(), without_bom(&self.bytes).trim_ascii()) {
+        match (self.extractor.take(), self.text()) {
             (Some(extractor), _) => transport.deliver(Frame::Oversized(&extractor.finish())),
             (None, text @ [b'{' | b'[', ..]) => transport.deliver(Frame::Whole(text)),
             _ => {}
@@ -92,22 +96,52 @@ impl<'a> Events<'a> {
 }
 
 impl Transport {
-    /// Reads a body that is no event stream, and returns its start, for use in an error.
+    /// Delivers the messages in a body that is no event stream, until it ends or `is_enough`.
+    /// Returns its start, for use in an error.
+    ///
+    /// If the first line is a whole message, each line is one (JSON Lines). Otherwise the body is
+    /// one message, which may span lines.
     #[inline(never)]
-    pub fn read_body(&self, response: &mut Response, holds_answers: bool) -> io::Result<Vec<u8>> {
+    pub fn read_body(
+        &self,
+        response: &mut Response,
+        is_enough: &dyn Fn() -> bool,
+    ) -> io::Result<Vec<u8>> {
         let (mut collector, mut buffer) = (Collector::default(), [0; READ_BYTES]);
-        while let length @ 1.. = response.read(&mut buffer)? {
-            collector.push(&buffer[..length], self.server.max_message_bytes);
-        }
-        let is_oversized = collector.extractor.is_some();
-        if holds_answers {
-            collector.deliver(self);
-        }
-        let start = collector.bytes[..collector.bytes.len().min(MAX_ERROR_BODY_BYTES)].to_vec();
-        if holds_answers {
+        let (mut start, mut is_json_lines, mut was_oversized) = (Vec::new(), None, false);
+        let limit = self.server.max_message_bytes;
+        let mut deliver = |collector: &mut Collector| {
+            was_oversized |= collector.extractor.is_some();
+            std::mem::take(collector).deliver(self);
             self.listener.flush();
+        };
+        while !is_enough() {
+            let length = response.read(&mut buffer)?;
+            if length == 0 {
+                deliver(&mut collector);
+                break;
+            }
+            let mut rest = &buffer[..length];
+            start.extend(&rest[..length.min(MAX_ERROR_BODY_BYTES - start.len())]);
+            // `contains` is much faster than `position`, and most pieces hold no line end.
+            while is_json_lines != Some(false)
+                && rest.contains(&b'\n')
+                && let Some(end) = rest.iter().position(|&byte| byte == b'\n')
+            {
+                collector.push(&rest[..end], limit);
+                if is_json_lines.is_none() && !collector.text().is_empty() {
+                    is_json_lines = Some(outline(collector.text()).is_some());
+                }
+                if is_json_lines == Some(false) {
+                    rest = &rest[end..];
+                } else {
+                    deliver(&mut collector);
+                    rest = &rest[end + 1..];
+                }
+            }
+            collector.push(rest, limit);
         }
-        if is_oversized {
+        if was_oversized {
             return Err(io::Error::other("it is larger than maxMessageBytes"));
         }
         Ok(start)
@@ -130,7 +164,9 @@ impl Transport {
         for response in root.items().chain([root]).filter(|message| is_response(*message)) {
             let Some(id) = id_of(response) else { continue };
             let mut state = lock(&self.state);
-            let Some(exchange) = state.open.remove(&id) else { continue };
+            let open = state.open.remove_entry(&id);
+            let open = open.or_else(|| state.open.remove_entry(&unquoted(&id)?));
+            let Some((id, exchange)) = open else { continue };
             let is_ours = exchange.message.id.as_ref() != Some(&id);
             if is_ours || exchange.message.role == Role::Initialize {
                 *lock(&exchange.answer) = Some(response.raw().into());

@@ -13,7 +13,7 @@ use super::session::{RemoteSession, SESSION_HEADER};
 use super::transport::{Exchange, State, Transport};
 use crate::base::crypto::random_hex;
 use crate::base::{Context, Error, lock};
-use crate::http::client::Timeout;
+use crate::http::client::{MAX_ERROR_BODY_BYTES, Timeout};
 use crate::http::sse::EVENT_STREAM;
 use crate::json::{Document, Edits, Json};
 use crate::protocol::{DOWN_TO_META, ErrorCode};
@@ -67,7 +67,7 @@ impl Transport {
     ) -> bool {
         match refusal.status {
             _ if session.id.get().is_none() && session.endpoint.get().is_none() => false,
-            404 if refusal.id != exchange.message.id && !refusal.is_unclear => true,
+            404 if !refusal.answers(exchange.message.id.as_ref()) && !refusal.is_unclear => true,
             400 | 404 => {
                 let post = &mut |ping: &OutgoingMessage| self.post(exchange, ping, session);
                 let pong = self.own_request(exchange, "ping", "{}", post);
@@ -156,8 +156,8 @@ impl Transport {
             Some(_) => Timeout::UntilAborted,
         };
         let url = endpoint.unwrap_or(&self.server.url);
-        let request =
-            ServerRequest { method: Method::POST, url, headers, body: &message.body, timeout };
+        let (body, cookies) = (&message.body, &self.cookies);
+        let request = ServerRequest { method: Method::POST, url, headers, cookies, body, timeout };
         let mut response = self.server.send(&request, &exchange.task.abort)?;
         match (message.role, response.headers.get(SESSION_HEADER)) {
             (Role::Initialize, Some(id)) => _ = session.id.set(id.clone()),
@@ -171,8 +171,10 @@ impl Transport {
         // The body of an acknowledgement is read only so that the connection can be reused.
         let body = if is_acknowledgement && !response.has_known_end() {
             Ok(Vec::new())
+        } else if message.id.is_none() {
+            Ok(response.bytes(MAX_ERROR_BODY_BYTES).unwrap_or_default())
         } else {
-            self.read_body(&mut response, message.id.is_some())
+            self.read_body(&mut response, &|| self.has_read_enough(exchange, message))
         };
         if !lock(&self.state).awaits(exchange, message) {
             return Ok(());

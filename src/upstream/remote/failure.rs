@@ -1,12 +1,13 @@
 //! Why an exchange failed, and the message that the client gets for it.
 
-use super::message::id_of;
+use super::message::{id_of, unquoted};
 use super::server::RemoteServer;
 use crate::base::Error;
 use crate::base::text::shorten;
-use crate::http::client::{MAY_HAVE_RUN, Response};
+use crate::http::client::{COMPRESSED, MAY_HAVE_RUN, Response};
 use crate::json::{Document, Json};
 use crate::protocol::RequestId;
+use crate::secrets::Scanner;
 
 const MAX_EXCERPT_BYTES: usize = 300;
 
@@ -24,7 +25,7 @@ pub struct UnexpectedResponse {
     pub status: u16,
     /// The code of a JSON-RPC error in the body.
     pub code: Option<i64>,
-    pub id: Option<RequestId>,
+    id: Option<RequestId>,
     /// The body is neither empty nor a JSON-RPC error, so it may come from running the request.
     pub is_unclear: bool,
     error: Option<String>,
@@ -41,9 +42,14 @@ impl UnexpectedResponse {
         let code = error.and_then(|error| error.get("code")?.raw().parse().ok());
         // Redact before shortening: the agent reads this text, and a token that is cut is no longer
         // recognised.
-        let cleared = |json: &str| server.scanner.redact_json(json).unwrap_or_else(|| json.into());
+        let cookies = Scanner::new(&response.cookie_values());
+        let cleared = |json: &str| {
+            let scanners = [&server.scanner, &cookies].into_iter();
+            scanners
+                .fold(json.to_owned(), |json, scanner| scanner.redact_json(&json).unwrap_or(json))
+        };
         let text = text.trim();
-        let is_readable = !text.is_empty() && !text.starts_with('<');
+        let is_readable = !text.is_empty() && !text.starts_with('<') && !response.is_compressed();
         Self {
             status,
             code,
@@ -51,17 +57,24 @@ impl UnexpectedResponse {
             is_unclear: code.is_none() && !text.is_empty(),
             error: error.filter(|_| code.is_some()).map(|error| cleared(error.raw())),
             summary: format!("{} answered HTTP {status}{}", server.url.origin(), advice(response)),
-            excerpt: is_readable
-                .then(|| shorten(&server.scanner.redact(text), MAX_EXCERPT_BYTES).into()),
+            excerpt: is_readable.then(|| {
+                shorten(&cookies.redact(&server.scanner.redact(text)), MAX_EXCERPT_BYTES).into()
+            }),
         }
+    }
+
+    /// Whether the body has the id of this request.
+    pub fn answers(&self, request: Option<&RequestId>) -> bool {
+        let Some((id, request)) = self.id.as_ref().zip(request) else { return false };
+        id == request || unquoted(id).as_ref() == Some(request)
     }
 
     /// A reply with the server's own error, if that error is about the request. Clients use it to
     /// detect the protocol revision. It gets our id, since the server may have refused before it
     /// read the id.
     pub fn server_reply(&self, id: &RequestId) -> Option<String> {
-        let is_about_request = self.id.as_ref() == Some(id)
-            || matches!(self.code, Some(-32022..=-32020 | -32602 | -32601));
+        let is_about_request =
+            self.answers(Some(id)) || matches!(self.code, Some(-32022..=-32020 | -32602 | -32601));
         let error = self.error.as_ref().filter(|_| is_about_request)?;
         Some(format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#))
     }
@@ -71,6 +84,9 @@ fn advice(response: &Response) -> String {
     match (response.status, response.header("retry-after")) {
         (429 | 503, Some(wait)) if wait.parse::<u32>().is_ok() => {
             return format!("; try again in {wait} s");
+        }
+        (200..300, _) if response.is_compressed() => {
+            return format!(", but {COMPRESSED}; {MAY_HAVE_RUN}");
         }
         (200..300, _) => ", but not with an MCP answer; check that the URL is its MCP endpoint",
         (300..=399, _) => ", a redirect; give the URL at which the server now is",

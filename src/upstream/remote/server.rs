@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use ureq::http::header::AUTHORIZATION;
+use ureq::http::header::{AUTHORIZATION, COOKIE};
 use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::failure::{ExchangeError, ExchangeResult, UnexpectedResponse};
 use super::mirror::Mirrors;
 use crate::auth::{Challenge, Credentials};
+use crate::base::clock::unix_ms;
 use crate::base::{Error, Result, lock};
 use crate::config::{Remote, Settings};
+use crate::http::client::cookies::CookieJar;
 use crate::http::client::{Abort, Client, Request, Response, Timeout, Url};
 use crate::secrets::Scanner;
 
@@ -19,6 +21,8 @@ const MAX_REDIRECTS: usize = 3;
 
 pub struct RemoteServer {
     pub url: Url,
+    /// Whether the settings say `"transport": "sse"`.
+    pub is_declared_sse: bool,
     pub max_message_bytes: usize,
     pub mirrors: Mirrors,
     pub scanner: Scanner,
@@ -34,6 +38,7 @@ pub struct ServerRequest<'a> {
     pub method: Method,
     pub url: &'a Url,
     pub headers: Headers,
+    pub cookies: &'a Mutex<CookieJar>,
     pub body: &'a str,
     pub timeout: Timeout,
 }
@@ -54,6 +59,7 @@ impl RemoteServer {
         let headers = remote.headers.iter().map(|(name, value)| header(name, value));
         let server = Arc::new(Self {
             url,
+            is_declared_sse: remote.is_declared_sse,
             max_message_bytes: settings.governance.max_message_bytes,
             mirrors: Mirrors::default(),
             scanner: Scanner::new(&settings.secrets),
@@ -88,12 +94,18 @@ impl RemoteServer {
         loop {
             let authorization =
                 self.credentials.authorization().map_err(ExchangeError::Unauthorized)?;
-            let request = self.request(spec, authorization.as_deref())?;
+            let request = self.request(spec, &url, authorization.as_deref())?;
             let mut response = self.client.open(&url, request, spec.timeout, abort)?;
-            if response.is_success() {
+            for cookie in response.set_cookies() {
+                lock(spec.cookies).store(&url, cookie, unix_ms() / 1000);
+            }
+            // The body of an acknowledgement does not matter, so it may be compressed.
+            if response.is_success() && (response.status == 202 || !response.is_compressed()) {
                 return Ok(response);
             }
-            let challenge = response.challenges();
+            let mut challenge = Challenge::parse(&response.challenges());
+            challenge.description =
+                Scanner::new(&response.cookie_values()).redact(&challenge.description).into();
             match (response.status, response.header("location")) {
                 (307 | 308, Some(location)) if redirects < MAX_REDIRECTS => {
                     redirects += 1;
@@ -101,9 +113,7 @@ impl RemoteServer {
                 }
                 // Retry a 403 only if it has a challenge: a plain 403 may come from running the
                 // request.
-                (status @ (401 | 403), _)
-                    if status == 401 || Challenge::parse(&challenge) != Challenge::default() =>
-                {
+                (status @ (401 | 403), _) if status == 401 || challenge != Challenge::default() => {
                     let renewed = if std::mem::replace(&mut was_refused, true) {
                         Err(self.credentials.refusal(status, &challenge))
                     } else {
@@ -124,6 +134,7 @@ impl RemoteServer {
     fn request<'a>(
         &self,
         spec: &ServerRequest<'a>,
+        url: &Url,
         authorization: Option<&str>,
     ) -> Result<Request<&'a [u8]>> {
         let mut request = Request::new(spec.body.as_bytes());
@@ -134,6 +145,11 @@ impl RemoteServer {
         }
         if let Some(value) = authorization {
             headers.insert(AUTHORIZATION, header("Authorization", value)?.1);
+        }
+        let configured =
+            headers.get(COOKIE).and_then(|value| str::from_utf8(value.as_bytes()).ok());
+        if let Some(value) = lock(spec.cookies).header(url, configured, unix_ms() / 1000) {
+            headers.insert(COOKIE, header("Cookie", &value)?.1);
         }
         Ok(request)
     }

@@ -10,7 +10,7 @@ use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::CLOSE_TIMEOUT;
 use super::delivery::is_result;
-use super::failure::{ExchangeResult, UnexpectedResponse, unexpected};
+use super::failure::{ExchangeError, ExchangeResult};
 use super::message::OutgoingMessage;
 use super::mirror::VERSION_HEADER;
 use super::restorable::RestorableState;
@@ -169,10 +169,13 @@ impl Transport {
         session: &Arc<RemoteSession>,
     ) -> ExchangeResult {
         let result = self.post(exchange, initialize, session);
-        let was_not_understood = |response: &UnexpectedResponse| {
-            matches!(response.status, 400 | 404 | 405) && response.id != initialize.id
+        // The settings are only a hint, since the Go tool's profiles say `sse` for both transports.
+        let may_be_sse = |failure: &ExchangeError| match failure.unexpected() {
+            Some(response) if response.answers(initialize.id.as_ref()) => false,
+            Some(response) if matches!(response.status, 400 | 403..=405) => true,
+            _ => self.server.is_declared_sse && !exchange.task.abort.is_aborted(),
         };
-        if unexpected(&result).is_some_and(was_not_understood) && self.find_endpoint(session)? {
+        if result.as_ref().is_err_and(may_be_sse) && self.find_endpoint(session)? {
             return self.post(exchange, initialize, session);
         }
         result
@@ -202,13 +205,14 @@ impl Transport {
     pub fn end_session(&self, session: Arc<RemoteSession>) -> Receiver<()> {
         let (under_way, ended) = channel();
         if session.id.get().is_some() && !session.is_lost() {
-            let server = self.server.clone();
+            let (server, cookies) = (self.server.clone(), self.cookies.clone());
             workers::run(Box::new(move || {
                 let (headers, timeout) = (session.headers(), Timeout::Total(CLOSE_TIMEOUT));
                 let request = ServerRequest {
                     method: Method::DELETE,
                     url: &server.url,
                     headers,
+                    cookies: &cookies,
                     body: "",
                     timeout,
                 };

@@ -55,11 +55,12 @@ impl Transport {
         mut response: Response,
     ) -> ExchangeResult {
         let is_answered = |state: &State| !state.awaits(exchange, message);
-        // Reading the stream to its end lets us reuse the connection. We do so only for a client's
-        // request, since other work must not wait for a server that never ends the stream.
-        let lingers = std::ptr::eq(message, &exchange.message) && message.role == Role::Request;
+        // Some HTTP+SSE servers take any request to their URL for the GET that opens a stream.
+        let may_be_sse = message.role == Role::Initialize && self.server.is_declared_sse;
         let mut events = Events::new(self);
-        let cut = events.read(&mut response, &mut |_| !lingers && is_answered(&lock(&self.state)));
+        let cut = events.read(&mut response, &mut |events| {
+            self.has_read_enough(exchange, message) || may_be_sse && events.endpoint.is_some()
+        });
         drop(response);
         if is_answered(&lock(&self.state)) {
             return Ok(());
@@ -75,6 +76,14 @@ impl Transport {
             )
         };
         Err(Error::new(self.unanswered(&cause)).into())
+    }
+
+    /// Whether to stop reading a response before its end. Reading on lets us reuse the connection.
+    /// We do so only for a client's request, since other work must not wait for a server that never
+    /// ends the response.
+    pub fn has_read_enough(&self, exchange: &Exchange, message: &OutgoingMessage) -> bool {
+        let lingers = std::ptr::eq(message, &exchange.message) && message.role == Role::Request;
+        !lingers && !lock(&self.state).awaits(exchange, message)
     }
 
     /// Opens the GET stream if it is paused. The channel closes at the server's first reaction.
@@ -215,6 +224,7 @@ impl Transport {
             method: Method::GET,
             url: &self.server.url,
             headers,
+            cookies: &self.cookies,
             body: "",
             timeout,
         };

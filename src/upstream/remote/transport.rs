@@ -12,6 +12,7 @@ use super::server::RemoteServer;
 use super::session::RemoteSession;
 use crate::base::{Error, lock, wait_until, warn};
 use crate::http::client::Abort;
+use crate::http::client::cookies::CookieJar;
 use crate::http::workers;
 use crate::protocol::{Frame, RequestId};
 use crate::upstream::Listener;
@@ -29,6 +30,8 @@ pub struct Transport {
     pub state: Mutex<State>,
     /// Held during a handshake.
     pub handshake: Mutex<()>,
+    /// Kept here and not with the server, so that the gateway's sessions share no cookies.
+    pub cookies: Arc<Mutex<CookieJar>>,
     closing: Task,
 }
 
@@ -156,8 +159,8 @@ impl SerialQueue {
 
 impl Transport {
     pub fn new(server: Arc<RemoteServer>, listener: Arc<dyn Listener>) -> Self {
-        let (state, handshake, closing) = Default::default();
-        Self { server, listener, state, handshake, closing }
+        let (state, handshake, cookies, closing) = Default::default();
+        Self { server, listener, state, handshake, cookies, closing }
     }
 
     pub fn accept(self: &Arc<Self>, message: OutgoingMessage) -> io::Result<()> {
