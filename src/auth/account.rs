@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::challenge::{Challenge, scope_union};
 use super::client::OAuthClient;
 use super::grant;
+use super::issuer::ConfirmIssuer;
 use super::login::{self, CodeLogin, DeviceLogin};
 use super::store::Tokens;
 use crate::base::clock::unix_ms;
@@ -41,12 +42,16 @@ impl Account {
         Ok(Self { client: OAuthClient::new(settings, remote, http)?, unsaved: Mutex::default() })
     }
 
-    pub fn begin_code_login<'a>(&'a self, redirect_uri: &'a str) -> Result<CodeLogin<'a>> {
-        login::begin_code_login(&self.client, redirect_uri)
+    pub fn begin_code_login<'a>(
+        &'a self,
+        redirect_uri: &'a str,
+        confirm: ConfirmIssuer<'_>,
+    ) -> Result<CodeLogin<'a>> {
+        login::begin_code_login(&self.client, redirect_uri, confirm)
     }
 
-    pub fn begin_device_login(&self) -> Result<DeviceLogin<'_>> {
-        login::begin_device_login(&self.client)
+    pub fn begin_device_login(&self, confirm: ConfirmIssuer<'_>) -> Result<DeviceLogin<'_>> {
+        login::begin_device_login(&self.client, confirm)
     }
 
     /// Returns the stored tokens, if they belong to this server.

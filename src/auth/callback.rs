@@ -7,8 +7,8 @@ use crate::base::{Error, Result};
 
 pub struct ExpectedRedirect {
     pub state: String,
-    /// The issuer that `iss` must name. It is empty if the profile names the endpoints, because
-    /// then none was discovered.
+    /// The issuer that `iss` must name. It is empty if the profile names the endpoints and no
+    /// issuer.
     pub issuer: String,
     pub requires_iss: bool,
 }

@@ -4,8 +4,9 @@ use super::challenge::Challenge;
 use super::excerpt::excerpt;
 use super::fields::{Fields, object};
 use super::http::{JSON, OAuthHttp, canonical};
+use super::issuer::is_same_issuer;
 use crate::base::{Error, Result};
-use crate::http::client::Url;
+use crate::http::client::{Response, Url};
 use crate::http::sse::EVENT_STREAM;
 use crate::json::quote;
 
@@ -18,14 +19,17 @@ const MANUAL_SETUP: &str = "name the provider's `tokenUrl`, `clientId` and, for 
 pub struct Metadata {
     pub challenge: Challenge,
     pub resource: Fields,
+    /// The issuer at whose address `issuer` was found. The caller must compare the two.
+    pub listed_issuer: String,
     pub issuer: Fields,
 }
 
 /// Fetches the server's and the issuer's metadata. `stored_challenge` is the one that a relay last
-/// received. If the server names several issuers, `known_issuer` is preferred.
+/// received. If the server lists several issuers, the profile's comes first, then the known one.
 pub fn discover(
     http: &OAuthHttp,
     stored_challenge: &Challenge,
+    configured_issuer: Option<&str>,
     known_issuer: &str,
 ) -> Result<Metadata> {
     let probed = probe(http)?;
@@ -35,11 +39,12 @@ pub fn discover(
         challenge.resource_metadata.clone_from(&stored_challenge.resource_metadata);
     }
     let Some(resource) = resource_metadata(http, &challenge.resource_metadata)? else {
-        let issuer = own_issuer_metadata(http, demands_login)?;
-        return Ok(Metadata { challenge, resource: Fields::default(), issuer });
+        let (listed_issuer, issuer) = unlisted_issuer(http, configured_issuer, demands_login)?;
+        return Ok(Metadata { challenge, resource: Fields::default(), listed_issuer, issuer });
     };
     let issuers = resource.list("authorization_servers");
-    let chosen = issuers.iter().find(|issuer| is_same_issuer(issuer, known_issuer));
+    let find = |wanted: &str| issuers.iter().find(|issuer| is_same_issuer(issuer, wanted));
+    let chosen = configured_issuer.and_then(find).or_else(|| find(known_issuer));
     let chosen = chosen.or(issuers.first()).ok_or_else(|| {
         Error::new(format!("the server's metadata names no authorization server; {MANUAL_SETUP}"))
     })?;
@@ -49,7 +54,7 @@ pub fn discover(
             excerpt(chosen, &[])
         ))
     })?;
-    Ok(Metadata { challenge, resource, issuer })
+    Ok(Metadata { challenge, resource, listed_issuer: chosen.clone(), issuer })
 }
 
 /// Sends a request without a token to get the server's challenge. The request changes nothing and
@@ -57,12 +62,17 @@ pub fn discover(
 fn probe(http: &OAuthHttp) -> Result<Option<Challenge>> {
     let headers = [("accept", "application/json, text/event-stream"), ("content-type", JSON)];
     let request = r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
-    let mut response = http.send("POST", &http.server, &headers, request)?;
-    if matches!(response.status, 404 | 405) {
+    let challenge_in = |response: &Response| {
+        matches!(response.status, 401 | 403).then(|| Challenge::parse(&response.challenges()))
+    };
+    let response = http.send("POST", &http.server, &headers, request)?;
+    let challenge = challenge_in(&response);
+    if matches!(response.status, 403..=405 | 501) && response.challenges().is_empty() {
         // An HTTP+SSE server takes only GET at this address.
-        response = http.send("GET", &http.server, &[("accept", EVENT_STREAM)], "")?;
+        let response = http.send("GET", &http.server, &[("accept", EVENT_STREAM)], "")?;
+        return Ok(challenge_in(&response).or(challenge));
     }
-    Ok(matches!(response.status, 401 | 403).then(|| Challenge::parse(&response.challenges())))
+    Ok(challenge)
 }
 
 fn resource_metadata(http: &OAuthHttp, named: &str) -> Result<Option<Fields>> {
@@ -94,32 +104,22 @@ fn issuer_metadata(http: &OAuthHttp, issuer: &str) -> Result<Option<Fields>> {
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
-    let metadata = first_with(http, "issuer", addresses)?;
-    match metadata.as_ref().map(|metadata| metadata.text("issuer")) {
-        Some(named) if !is_same_issuer(&named, issuer) => Err(Error::new(format!(
-            "the metadata of the issuer {} names another issuer, {}, and cannot be trusted; \
-             {MANUAL_SETUP}",
-            excerpt(issuer, &[]),
-            excerpt(&named, &[])
-        ))),
-        _ => Ok(metadata),
-    }
+    first_with(http, "issuer", addresses)
 }
 
-/// Compares two issuers. `https://host` and `https://host/` count as the same, because they share
-/// one metadata address.
-pub fn is_same_issuer(left: &str, right: &str) -> bool {
-    let is_root =
-        |long: &str, short| long.strip_suffix('/') == Some(short) && long.matches('/').count() == 3;
-    left == right || is_root(left, right) || is_root(right, left)
-}
-
-/// Returns the metadata of a server that is its own issuer, as in MCP revision 2025-03-26. If it
-/// publishes none, the default endpoints apply.
-fn own_issuer_metadata(http: &OAuthHttp, demands_login: bool) -> Result<Fields> {
+/// Returns the issuer of a server that lists none, and its metadata. That is the server itself, as
+/// in MCP revision 2025-03-26, or else the profile's issuer. If neither publishes metadata, the
+/// default endpoints apply.
+fn unlisted_issuer(
+    http: &OAuthHttp,
+    configured: Option<&str>,
+    demands_login: bool,
+) -> Result<(String, Fields)> {
     let origin = http.server.origin();
-    if let Some(metadata) = issuer_metadata(http, &origin)? {
-        return Ok(metadata);
+    for issuer in [origin.as_str()].into_iter().chain(configured) {
+        if let Some(metadata) = issuer_metadata(http, issuer)? {
+            return Ok((issuer.to_owned(), metadata));
+        }
     }
     let defaults = object(&[
         ("issuer", quote(&origin)),
@@ -127,11 +127,13 @@ fn own_issuer_metadata(http: &OAuthHttp, demands_login: bool) -> Result<Fields> 
         ("token_endpoint", quote(&format!("{origin}/token"))),
         ("registration_endpoint", quote(&format!("{origin}/register"))),
         ("code_challenge_methods_supported", r#"["S256"]"#.into()),
+        ("token_endpoint_auth_methods_supported", r#"["none", "client_secret_post"]"#.into()),
     ]);
-    Fields::from_json(defaults.as_bytes()).filter(|_| demands_login).ok_or_else(|| {
+    let defaults = Fields::from_json(defaults.as_bytes()).filter(|_| demands_login);
+    defaults.map(|defaults| (origin.clone(), defaults)).ok_or_else(|| {
         Error::new(format!(
             "{origin} neither asks for a login nor publishes OAuth metadata; if it needs one, \
-             check the URL, or {MANUAL_SETUP}"
+             check the URL, set its `issuer`, or {MANUAL_SETUP}"
         ))
     })
 }
@@ -184,12 +186,5 @@ mod tests {
                 .map(covers)
                 == [false; 4]
         );
-    }
-
-    #[test]
-    fn issuers_may_differ_only_in_the_slash_of_an_empty_path() {
-        assert!(is_same_issuer("https://a.test/", "https://a.test"));
-        assert!(!is_same_issuer("https://a.test/t/", "https://a.test/t"));
-        assert!(!is_same_issuer("https://A.test", "https://a.test"));
     }
 }

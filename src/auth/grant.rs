@@ -103,11 +103,17 @@ pub fn failure(
     for secret in sent.map(|(_, value)| *value).chain([secret(client, registration)]) {
         secrets.extend([secret.to_owned(), percent_encode(secret)]);
     }
-    response.failure(wanted, &secrets.iter().map(String::as_str).collect::<Vec<_>>())
+    let error = response.failure(wanted, &secrets.iter().map(String::as_str).collect::<Vec<_>>());
+    match response.error().as_str() {
+        "invalid_client" if client.oauth.client_id.is_some() => Error::new(format!(
+            "{error}; check the client's id and secret, and its `clientAuthMethod`"
+        )),
+        _ => error,
+    }
 }
 
 pub fn client_credentials(client: &OAuthClient) -> Result<Tokens> {
-    let (registration, published) = setup::discover_registration(client, true)?;
+    let (registration, published) = setup::discover_registration(client, true, &|_, _| false)?;
     let scope = client.default_scope(&published);
     let resource = resource(client, &registration);
     let parameters = with_extras(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::excerpt::{excerpt, excerpt_suffix};
 use super::fields::Fields;
 use crate::base::{Context, Error, Result};
-use crate::http::client::{Client, Request, Response, Url};
+use crate::http::client::{COMPRESSED, Client, Request, Response, Url};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
@@ -35,9 +35,8 @@ impl OAuthHttp {
     /// too.
     pub fn check_url(&self, what: &str, address: &str) -> Result<Url> {
         let url = Url::parse(address).ok().filter(|url| {
-            // Text before an `@` makes one host look like another.
-            let has_user = url.uri().authority().is_some_and(|part| part.as_str().contains('@'));
-            !has_user && if url.is_loopback() { self.server.is_loopback() } else { url.is_https() }
+            !has_user(url)
+                && if url.is_loopback() { self.server.is_loopback() } else { url.is_https() }
         });
         url.ok_or_else(|| {
             Error::new(format!(
@@ -98,6 +97,9 @@ impl OAuthHttp {
 
 impl OAuthResponse {
     fn read(mut response: Response, url: &Url) -> Result<Self> {
+        if response.is_success() && response.is_compressed() {
+            return Err(Error::new(format!("{}: {COMPRESSED}", url.origin())));
+        }
         let body = if response.is_success() || response.has_known_end() {
             response.bytes(MAX_RESPONSE_BYTES).context(|| url.origin())?
         } else {
@@ -138,6 +140,11 @@ impl OAuthResponse {
             (&self.origin, self.status, excerpt_suffix(&details, secrets));
         Error::new(format!("{origin} gave no {wanted} (HTTP {status}{details})"))
     }
+}
+
+/// Whether there is text before an `@`, which makes one host look like another.
+pub fn has_user(url: &Url) -> bool {
+    url.uri().authority().is_some_and(|part| part.as_str().contains('@'))
 }
 
 /// Returns the URL as a resource identifier (RFC 8707). The query is dropped, because it may hold a

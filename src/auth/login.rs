@@ -8,6 +8,7 @@ use super::client::OAuthClient;
 use super::discovery::Metadata;
 use super::fields::{Fields, form};
 use super::http::OAuthResponse;
+use super::issuer::ConfirmIssuer;
 use super::registration::Registration;
 use super::store::Tokens;
 use super::{grant, setup};
@@ -42,19 +43,16 @@ pub struct DeviceLogin<'a> {
 pub fn begin_code_login<'a>(
     client: &'a OAuthClient,
     redirect_uri: &'a str,
+    confirm: ConfirmIssuer<'_>,
 ) -> Result<CodeLogin<'a>> {
     let configured = client.oauth.authorize_url.as_ref();
-    let (mut registration, published) = setup::discover_registration(client, configured.is_some())?;
+    let (mut registration, published) =
+        setup::discover_registration(client, configured.is_some(), confirm)?;
     let metadata = &published.issuer;
     registration.authorize_url =
         setup::endpoint(client, configured, metadata, "authorization_endpoint")?;
-    if !registration.issuer.is_empty()
-        && !metadata.lists("code_challenge_methods_supported", "S256")
-    {
-        return Err(Error::new(
-            "the issuer does not declare PKCE with S256; if it supports that all the same, name \
-                 its `authorizeUrl`, `tokenUrl` and a `clientId` in the profile's `auth.oauth2`",
-        ));
+    if !registration.issuer.is_empty() {
+        check_pkce(client, metadata)?;
     }
     registration.scope = login_scope(client, &published);
     if registration.client_id.is_empty() {
@@ -83,18 +81,23 @@ pub fn begin_code_login<'a>(
     ));
     let endpoint = Url::parse(&registration.authorize_url).context(|| "bad `authorizeUrl`")?;
     let separator = if endpoint.uri().query().is_some() { '&' } else { '?' };
+    let issuer = Some(registration.issuer.clone()).filter(|issuer| !issuer.is_empty());
     let expected = ExpectedRedirect {
         state,
-        issuer: registration.issuer.clone(),
+        issuer: issuer.or(client.oauth.issuer.clone()).unwrap_or_default(),
         requires_iss: metadata.is_true("authorization_response_iss_parameter_supported"),
     };
     let url = format!("{}{separator}{query}", endpoint.uri());
     Ok(CodeLogin { url, expected, client, registration, redirect_uri, verifier })
 }
 
-pub fn begin_device_login(client: &OAuthClient) -> Result<DeviceLogin<'_>> {
+pub fn begin_device_login<'a>(
+    client: &'a OAuthClient,
+    confirm: ConfirmIssuer<'_>,
+) -> Result<DeviceLogin<'a>> {
     let configured = client.oauth.device_url.as_ref();
-    let (mut registration, published) = setup::discover_registration(client, configured.is_some())?;
+    let (mut registration, published) =
+        setup::discover_registration(client, configured.is_some(), confirm)?;
     let endpoint =
         setup::endpoint(client, configured, &published.issuer, "device_authorization_endpoint");
     let endpoint = endpoint.map_err(|cause| {
@@ -124,13 +127,30 @@ pub fn begin_device_login(client: &OAuthClient) -> Result<DeviceLogin<'_>> {
     Ok(DeviceLogin { url, user_code, client, registration, authorization })
 }
 
+/// Requires the issuer to list PKCE with S256, as MCP does. Microsoft Entra ID supports it but
+/// lists no methods, so that passes if a person has registered the client with this provider.
+fn check_pkce(client: &OAuthClient, metadata: &Fields) -> Result<()> {
+    let methods = metadata.list("code_challenge_methods_supported");
+    let keys = match (methods.is_empty(), &client.oauth.client_id) {
+        _ if methods.iter().any(|method| method == "S256") => return Ok(()),
+        (true, Some(_)) => return Ok(()),
+        (true, None) => "`clientId`",
+        (false, _) => "`clientId`, `authorizeUrl` and `tokenUrl`",
+    };
+    Err(Error::new(format!(
+        "the issuer does not declare PKCE with S256; if it supports that all the same, register an \
+         app with it, and name the {keys} in the profile's `auth.oauth2`"
+    )))
+}
+
 fn login_scope(client: &OAuthClient, published: &Metadata) -> String {
     let stored_challenge = client.store.challenge(&client.server);
     let step_up = if stored_challenge.wants_more_scope() { &stored_challenge.scope } else { "" };
     let scope = scope_union(&[&client.default_scope(published), step_up]);
-    // Add `offline_access` only to other scopes. Alone, it would replace the issuer's default
-    // scopes.
-    if !scope.is_empty() && published.issuer.lists("scopes_supported", "offline_access") {
+    // The profile's scopes are sent as given. Alone, `offline_access` would replace the issuer's
+    // default scopes.
+    let may_add = client.oauth.scopes.is_empty() && !scope.is_empty();
+    if may_add && published.issuer.lists("scopes_supported", "offline_access") {
         return scope_union(&[&scope, "offline_access"]);
     }
     scope

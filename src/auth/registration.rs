@@ -12,7 +12,10 @@ pub struct Registration {
     pub client_secret: String,
     /// The scopes that the login asked for.
     pub scope: String,
+    /// The issuer that the metadata names.
     pub issuer: String,
+    /// The issuer that the server lists, and at whose address the metadata was found.
+    pub listed_issuer: String,
     /// The resource identifier, as the server published it.
     pub resource: String,
     pub revocation_url: String,

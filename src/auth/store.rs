@@ -137,6 +137,11 @@ impl Store {
             client_secret: file.text("client_secret"),
             scope: file.list("scopes").join(" "),
             issuer: file.text("issuer"),
+            listed_issuer: file.text(if file.get("listed_issuer").is_some() {
+                "listed_issuer"
+            } else {
+                "issuer"
+            }),
             resource: file.text("resource"),
             revocation_url: file.text("revocation_url"),
             method: method_named(&file.text("token_endpoint_auth_method")),
@@ -152,6 +157,7 @@ impl Store {
             ("client_secret", quote(&registration.client_secret)),
             ("scopes", array(&scopes)),
             ("issuer", quote(&registration.issuer)),
+            ("listed_issuer", quote(&registration.listed_issuer)),
             ("resource", quote(&registration.resource)),
             ("revocation_url", quote(&registration.revocation_url)),
             ("token_endpoint_auth_method", quote(registration.method.map_or("", method_name))),

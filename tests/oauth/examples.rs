@@ -12,6 +12,7 @@ fn each_example_profile_loads_with_the_source_of_tokens_that_it_shows() {
         ("discovery", "discovery"),
         ("client-credentials", "client credentials"),
         ("token-command", "command"),
+        ("entra", "login"),
         ("github", "login"),
         ("slack", "login"),
     ] {

@@ -4,10 +4,12 @@
 mod common;
 mod corporate;
 mod examples;
+mod issuers;
 mod login;
 mod provider;
 mod refresh;
 mod sources;
+mod sparse_metadata;
 mod untrusted_input;
 #[path = "../common/web.rs"]
 mod web;
@@ -18,7 +20,7 @@ use std::process::{ChildStdout, Command, Stdio};
 
 use common::peer::{PATIENCE, Peer, Process};
 use common::{Finished, Scratch, assert_contains};
-use mcp_guardian::http::client::{Client, Request, Response, TlsFiles};
+use mcp_guardian::http::client::{Client, Request, Response, TlsFiles, Url};
 use provider::{MARK, Provider};
 use serde_json::{Value, json};
 
@@ -153,7 +155,14 @@ struct Login {
 }
 
 impl Login {
+    /// Starts the command, and waits for the URL.
     fn begin(command: &mut Command) -> Self {
+        let mut login = Self::start(command);
+        login.url = login.line_that_starts("http");
+        login
+    }
+
+    fn start(command: &mut Command) -> Self {
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -161,10 +170,7 @@ impl Login {
             .spawn()
             .unwrap();
         let stdout = BufReader::new(child.stdout.take().unwrap());
-        let mut login =
-            Self { url: String::new(), process: Process(child), stdout, printed: String::new() };
-        login.url = login.line_that_starts("http");
-        login
+        Self { url: String::new(), process: Process(child), stdout, printed: String::new() }
     }
 
     fn line_that_starts(&mut self, start: &str) -> String {
@@ -194,7 +200,7 @@ impl Login {
 }
 
 fn get(url: &str) -> Response {
-    assert!(url.starts_with("http://127.0.0.1:"), "{url}");
+    assert!(Url::parse(url).unwrap().is_loopback(), "{url}");
     let client = Client::new(TlsFiles::default()).unwrap();
     client.send(Request::get(url).body(&[][..]).unwrap(), PATIENCE).unwrap()
 }

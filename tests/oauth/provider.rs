@@ -35,6 +35,8 @@ type RouteOverride = Box<dyn FnMut(&SeenRequest) -> Option<Response> + Send>;
 pub struct State {
     pub resource_metadata: Value,
     pub issuer_metadata: Value,
+    /// Where `issuer_metadata` is published.
+    pub issuer_path: &'static str,
     /// `expires_in`; zero leaves it out.
     pub life_seconds: u64,
     pub gives_refresh_tokens: bool,
@@ -84,6 +86,7 @@ impl Provider {
                 "code_challenge_methods_supported": ["S256"],
                 "authorization_response_iss_parameter_supported": true,
             }),
+            issuer_path: "/.well-known/oauth-authorization-server",
             life_seconds: 3600,
             gives_refresh_tokens: true,
             ..State::default()
@@ -163,7 +166,7 @@ impl State {
             "/.well-known/oauth-protected-resource/mcp" if !self.resource_metadata.is_null() => {
                 reply(200, self.resource_metadata.clone())
             }
-            "/.well-known/oauth-authorization-server" if !self.issuer_metadata.is_null() => {
+            _ if path == self.issuer_path && !self.issuer_metadata.is_null() => {
                 reply(200, self.issuer_metadata.clone())
             }
             "/register" => reply(

@@ -3,15 +3,19 @@
 mod browser;
 mod redirect;
 
+use std::io::{BufRead, IsTerminal, Read};
+
 use super::args::{Args, Command, Exit, Flag, YES};
 use super::output::print;
 use super::select;
 use crate::auth::{Account, Tokens};
 use crate::base::text::visible;
 use crate::base::{Error, Result, warn};
-use crate::config::{Auth, CallbackScheme, OAuthFlow, Remote, Settings, Upstream};
+use crate::config::{Auth, OAuth2, OAuthFlow, Remote, Settings, Upstream};
 use crate::http::client::Client;
 use redirect::Callback;
+
+const MAX_ANSWER_BYTES: u64 = 4096;
 
 const LOGIN_FLAGS: &[Flag] = &[
     Flag::option("--callback-port", "PORT", "The port of the redirect URL (default: any free one)"),
@@ -47,23 +51,24 @@ fn login(args: &Args) -> Exit {
             settings.server_id
         ))
     };
-    let (configured_port, scheme) = match &remote.auth {
-        Auth::Unconfigured => (None, CallbackScheme::Http),
+    let oauth = match &remote.auth {
+        Auth::Unconfigured => &OAuth2::default(),
         Auth::TokenCommand(_) => return Err(needs_none("`auth.tokenCommand`")),
         Auth::OAuth2(oauth) if oauth.flow == OAuthFlow::ClientCredentials => {
             return Err(needs_none(
                 "client credentials; to log in, set `flow` to authorization_code",
             ));
         }
-        Auth::OAuth2(oauth) => (oauth.callback_port, oauth.callback_scheme),
+        Auth::OAuth2(oauth) => oauth,
     };
     let tokens = if args.has("--device") {
         by_device_code(&account)?
     } else {
-        let callback = Callback::open(port.filter(|port| *port != 0).or(configured_port), scheme)?;
+        let callback =
+            Callback::open(port.filter(|port| *port != 0).or(oauth.callback_port), oauth)?;
         let has_browser = !args.has("--no-browser") && !browser::is_switched_off();
-        let login = account.begin_code_login(&callback.uri)?;
-        login.finish(&callback.await_code(&login, has_browser)?)?
+        by_redirect(&account, &callback, has_browser, oauth)
+            .map_err(|error| with_advice(error, &callback))?
     };
     let outlook = match (tokens.refresh.is_empty(), tokens.expires_at) {
         (false, _) => "The token is refreshed as needed.",
@@ -75,8 +80,55 @@ fn login(args: &Args) -> Exit {
     Ok(YES)
 }
 
+fn by_redirect(
+    account: &Account,
+    callback: &Callback,
+    has_browser: bool,
+    oauth: &OAuth2,
+) -> Result<Tokens> {
+    let login = account.begin_code_login(&callback.uri, &confirm_issuer)?;
+    let lead = if has_browser { "Opening a browser to log in at" } else { "To log in, open" };
+    print(format!("{lead}\n\n{}\n\n", visible(&login.url)))?;
+    // A provider shows that refusal only in the browser, so we would never learn of it.
+    if oauth.client_id.is_some() || oauth.client_metadata_url.is_some() {
+        print(format!("If {}.\n", callback.advice()))?;
+    }
+    login.finish(&callback.await_code(&login, has_browser)?)
+}
+
+/// Adds the setting that cures a provider's error. Providers have no common code for a refused
+/// redirect URL, but they name the parameter.
+fn with_advice(error: Error, callback: &Callback) -> Error {
+    let text = error.to_string().to_ascii_lowercase();
+    if text.contains("redirect_ur") || text.contains("redirect uri") {
+        Error::new(format!("{error}; if {}", callback.advice()))
+    } else if text.contains("invalid_target") {
+        Error::new(format!(
+            "{error}; if the provider takes no resource indicator, put `\"resource\": \"\"` in the \
+             `extraParams` of the profile's `auth.oauth2`"
+        ))
+    } else {
+        error
+    }
+}
+
+/// Asks the person at the terminal whether to accept an issuer. Piped input is nobody's answer.
+fn confirm_issuer(listed: &str, named: &str) -> bool {
+    let (input, mut answer) = (std::io::stdin(), String::new());
+    let question = format!(
+        "The server's issuer calls itself by another name, which OAuth does not allow.\n\n  \
+         The server lists:    {listed}\n  Its metadata names:  {named}\n\n\
+         Agree only if both belong to the provider that you expect. This is remembered until you log out.\n\
+         Log in with that issuer? [y/N]\n"
+    );
+    input.is_terminal()
+        && print(question).is_ok()
+        && input.lock().take(MAX_ANSWER_BYTES).read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
+}
+
 fn by_device_code(account: &Account) -> Result<Tokens> {
-    let login = account.begin_device_login()?;
+    let login = account.begin_device_login(&confirm_issuer)?;
     let (url, code) = (visible(&login.url), visible(&login.user_code));
     print(format!("On any device, open\n\n{url}\n\nand enter the code {code}\n"))?;
     login.finish()

@@ -1,16 +1,15 @@
 //! Waiting for the browser's redirect: on a loopback port, or pasted into the terminal.
 
-use std::io::{BufRead, Read};
-use std::net::Ipv4Addr;
+use std::io::{BufRead, ErrorKind, Read};
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use super::browser;
 use crate::auth::{CodeLogin, ExpectedRedirect};
-use crate::base::text::visible;
 use crate::base::{Context, Error, Result, spawn, spawn_in, warn};
 use crate::cli::output::print;
-use crate::config::CallbackScheme;
+use crate::config::{CallbackHost, CallbackScheme, OAuth2};
 use crate::http::server::{Exchange, Response, Server};
 
 const PATH: &str = "/callback";
@@ -19,9 +18,9 @@ const MAX_PASTED_BYTES: u64 = 64 << 10;
 
 pub struct Callback {
     pub uri: String,
-    /// `None` for an https redirect, which the user pastes, since we have no certificate for
+    /// Empty for an https redirect, which the user pastes, since we have no certificate for
     /// localhost.
-    listener: Option<Server>,
+    listeners: Vec<Server>,
 }
 
 enum Event {
@@ -32,26 +31,49 @@ enum Event {
 }
 
 impl Callback {
-    pub fn open(port: Option<u16>, scheme: CallbackScheme) -> Result<Self> {
-        let bind = |port: u16| {
-            Server::bind((Ipv4Addr::LOCALHOST, port).into()).map_err(|cause| {
-                Error::new(format!(
-                    "cannot listen on port {port} for the redirect: {cause}; end the program that \
-                     uses it, or choose another with --callback-port"
-                ))
-            })
+    pub fn open(port: Option<u16>, oauth: &OAuth2) -> Result<Self> {
+        let cannot_listen = |port: u16, cause| {
+            Error::new(format!(
+                "cannot listen on port {port} for the redirect: {cause}; end the program that \
+                 uses it, or choose another with --callback-port"
+            ))
         };
-        if scheme == CallbackScheme::Https {
+        let bind = |port: u16| {
+            Server::bind((Ipv4Addr::LOCALHOST, port).into())
+                .map_err(|cause| cannot_listen(port, cause))
+        };
+        let is_https = oauth.callback_scheme == CallbackScheme::Https;
+        let is_localhost =
+            oauth.callback_host.map_or(is_https, |host| host == CallbackHost::Localhost);
+        let host = if is_localhost { "localhost" } else { "127.0.0.1" };
+        if is_https {
             let port = port.map_or_else(|| bind(0).map(|free| free.address().port()), Ok)?;
-            return Ok(Self { uri: format!("https://localhost:{port}{PATH}"), listener: None });
+            return Ok(Self { uri: format!("https://{host}:{port}{PATH}"), listeners: Vec::new() });
         }
-        let listener = bind(port.unwrap_or(0))?;
-        Ok(Self { uri: format!("http://{}{PATH}", listener.address()), listener: Some(listener) })
+        let mut listeners = vec![bind(port.unwrap_or(0))?];
+        let port = listeners[0].address().port();
+        // A browser may take `localhost` for `::1`, where another program must not get the code.
+        match is_localhost.then(|| Server::bind((Ipv6Addr::LOCALHOST, port).into())) {
+            Some(Ok(listener)) => listeners.push(listener),
+            Some(Err(cause)) if cause.kind() == ErrorKind::AddrInUse => {
+                return Err(cannot_listen(port, cause));
+            }
+            // Any other error means that this machine has no IPv6.
+            _ => {}
+        }
+        Ok(Self { uri: format!("http://{host}:{port}{PATH}"), listeners })
+    }
+
+    /// Returns the remedy for a refused redirect URL, to follow the word "if".
+    pub fn advice(&self) -> String {
+        format!(
+            "the provider refuses the redirect URL {}, allow it there, or set `callbackHost` \
+             (localhost or 127.0.0.1) or `callbackPort` in the profile's `auth.oauth2`",
+            self.uri
+        )
     }
 
     pub fn await_code(&self, login: &CodeLogin<'_>, has_browser: bool) -> Result<String> {
-        let lead = if has_browser { "Opening a browser to log in at" } else { "To log in, open" };
-        print(format!("{lead}\n\n{}\n\n", visible(&login.url)))?;
         let (sender, events) = channel();
         if has_browser {
             let (url, sender) = (login.url.clone(), sender.clone());
@@ -62,16 +84,18 @@ impl Callback {
             })
             .context(|| "cannot start a thread")?;
         }
-        if !has_browser || self.listener.is_none() {
+        if !has_browser || self.listeners.is_empty() {
             self.take_pastes(sender.clone())?;
         }
         let answer = |exchange: &mut Exchange<'_>| answer(exchange, &login.expected, &sender);
         std::thread::scope(|threads| {
-            if let Some(listener) = &self.listener {
-                spawn_in(threads, || listener.run(&answer)).context(|| "cannot start a thread")?;
-            }
-            let code = self.first_code(&login.expected, &events, &sender);
-            if let Some(listener) = &self.listener {
+            let started = self.listeners.iter().try_for_each(|listener| {
+                spawn_in(threads, || listener.run(&answer))
+                    .map(drop)
+                    .context(|| "cannot start a thread")
+            });
+            let code = started.and_then(|()| self.first_code(&login.expected, &events, &sender));
+            for listener in &self.listeners {
                 listener.stop();
             }
             code
@@ -97,10 +121,10 @@ impl Callback {
                         warn(format!("paste the whole address, which starts with {}", self.uri))
                     }
                 },
-                Event::InputEnded if self.listener.is_none() => {
+                Event::InputEnded if self.listeners.is_empty() => {
                     return Err(Error::new("the input ended before the redirect was pasted"));
                 }
-                Event::NoBrowser if self.listener.is_some() => {
+                Event::NoBrowser if !self.listeners.is_empty() => {
                     print("No browser could be opened; open the address yourself.\n")?;
                     self.take_pastes(sender.clone())?;
                 }
@@ -108,10 +132,9 @@ impl Callback {
             }
         }
         Err(Error::new(format!(
-            "no redirect came within {} minutes; check that the provider's app allows {}, or try \
-             --no-browser",
+            "no redirect came within {} minutes; try --no-browser, or if {}",
             TIMEOUT.as_secs() / 60,
-            self.uri
+            self.advice()
         )))
     }
 
@@ -124,7 +147,7 @@ impl Callback {
             let _ = sender.send(Event::InputEnded);
         })
         .context(|| "cannot start a thread")?;
-        let when = if self.listener.is_some() {
+        let when = if !self.listeners.is_empty() {
             "If the browser then fails"
         } else {
             "When the browser then fails"
