@@ -20,6 +20,8 @@ fn private_key(label: &str, line_end: &str) -> String {
 
 fn samples() -> Vec<(&'static str, String)> {
     let token = |prefix: &str, length| format!("{prefix}{}", body(length));
+    let hex_token =
+        |prefix: &str, length: usize| format!("{prefix}{}", &"3fa9c07e".repeat(8)[..length]);
     vec![
         ("age_key", token("AGE-SECRET-KEY-1", 58).to_uppercase()),
         ("anthropic_key", token("sk-ant-api03-", 95)),
@@ -35,9 +37,34 @@ fn samples() -> Vec<(&'static str, String)> {
         ("openai_key", token("sk-proj-", 156)),
         ("private_key", private_key("RSA PRIVATE KEY", "\n")),
         ("private_key", private_key("PGP PRIVATE KEY BLOCK", "\r\n    ")),
-        ("pypi_token", token("pypi-", 150)),
+        ("pypi_token", token("pypi-AgE", 150)),
         ("slack_token", token("xoxb-123456789012-", 24)),
         ("stripe_key", token("sk_live_", 24)),
+        ("1password_token", token("ops_eyJ", 300) + "=="),
+        ("atlassian_token", token("ATATT3", 177) + &token("=", 8)),
+        ("aws_access_key", token("ASIA", 16).to_uppercase().replace('9', "5")),
+        ("aws_bedrock_key", token("ABSK", 60) + &token("+/", 60)),
+        ("databricks_token", hex_token("dapi", 32)),
+        ("digitalocean_token", hex_token("dop_v1_", 64)),
+        ("doppler_token", token("dp.pt.", 43)),
+        ("grafana_token", token("glsa_", 32) + &hex_token("_", 8)),
+        ("grafana_token", token("glc_eyJ", 100) + "="),
+        ("heroku_key", token("HRKU-AA", 58)),
+        ("linear_key", token("lin_api_", 40)),
+        ("notion_token", token("ntn_12345678901", 35)),
+        ("perplexity_key", token("pplx-", 48)),
+        ("planetscale_token", token("pscale_pw_", 43)),
+        ("postman_key", hex_token("PMAK-", 24) + &hex_token("-", 34)),
+        ("pulumi_token", hex_token("pul-", 40)),
+        ("rubygems_key", hex_token("rubygems_", 48)),
+        ("sendgrid_key", token("SG.", 22) + &token(".", 43)),
+        ("sentry_token", hex_token("sntryu_", 64)),
+        ("sentry_token", token("sntrys_eyJ", 120) + &token("=_", 43)),
+        ("shopify_token", hex_token("shpat_", 32)),
+        ("slack_token", hex_token("xapp-1-A012BC3DE-1234567890123-", 64)),
+        ("vault_token", token("hvs.", 24)),
+        ("vault_token", token("hvs.", 91)),
+        ("vault_token", token("hvb.", 138)),
         ("held_credential", "pa/ss\"w\\örd😀9".into()),
     ]
 }
@@ -62,7 +89,7 @@ fn each_kind_is_found_at_any_offset_in_any_spelling_and_only_it_is_replaced() {
     let samples = samples();
     let scanner = Scanner::new(&[samples.last().unwrap().1.clone()]);
     let mut random = Random::new(1);
-    for _ in 0..3000 {
+    for _ in 0..6000 {
         let (kind, secret) = random.pick(&samples);
         let before = "é \\u/".repeat(random.below(30))
             + *random.pick(&["", "\n", "=", "%3D", "\x1b[31m", "\\", "\"", "\x07", "a/"]);
@@ -92,11 +119,38 @@ fn hashes_images_and_placeholders_are_no_secrets() {
         "if pem.starts_with(\"-----BEGIN PRIVATE KEY-----\") {".into(),
         private_key("PUBLIC KEY", "\n"),
         format!("\npm_{}", body(36)),
+        "xapp-status-applet.json xapp-sn-watcher-x86-64-Linux.desktop".into(),
+        "glpat-rotation-reminder-2024.md github_pat_expiry_warning_days_for_api_v3_users".into(),
+        format!("sk-ant-api03-{} AKIA{}", "X".repeat(95), "0".repeat(16)),
+        "ASIAPACIFIC2019TOTAL SG.numberOfOpenConnections.toString()".into(),
+        format!("pypi-{} shpat_{} commit = {}", body(90), body(32), body(40)),
     ];
     for text in harmless {
         assert_eq!(Scanner::default().kinds_in_json(&quote(&text)), [""; 0], "{text:.80}");
         assert_eq!(Scanner::default().redact(&text), text);
     }
+}
+
+#[test]
+fn an_aws_secret_key_is_found_by_its_name_and_length() {
+    let (scanner, key) = (Scanner::default(), format!("{}/+{}", body(19), body(19)));
+    for place in [
+        "[default]\naws_secret_access_key = @\nregion = eu-west-1",
+        "export AWS_SECRET_ACCESS_KEY=@",
+        r#"{"SecretAccessKey": "@"}"#,
+        "new S3({ secretAccessKey: '@' })",
+        "aws configure set aws_secret_access_key @",
+        "aws-secret-key: @",
+    ] {
+        let json = |value: &str| quote(&place.replace('@', value));
+        assert_eq!(scanner.kinds_in_json(&json(&key)), ["aws_secret_key"], "{place}");
+        assert_eq!(scanner.redact_json(&json(&key)), Some(json(REDACTED)));
+        for other in [body(39), body(41), "x".repeat(40), "${AWS_SECRET_ACCESS_KEY}".into()] {
+            assert_eq!(scanner.redact_json(&json(&other)), None, "{place}");
+        }
+    }
+    let member = |value: &str| format!(r#"{{"SecretAccessKey":"{value}"}}"#);
+    assert_eq!(scanner.redact_json(&member(&key)), Some(member(REDACTED)));
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn needless_escapes(json: &[u8]) -> impl Iterator<Item = (Span, char)> {
 
 /// Finds the first `\u` or `\/`. It first skips whole blocks that have none, which is vectorised.
 fn next_likely_escape(json: &[u8]) -> Option<usize> {
-    const BLOCK: usize = 32;
+    const BLOCK: usize = 64;
     let is_likely =
         |first: u8, second: u8| (first == b'\\') & ((second == b'u') | (second == b'/'));
     let mut rest = json;

@@ -1,15 +1,27 @@
-//! Finds tokens by their issuer's prefix, such as `ghp_`.
+//! Finds tokens by their issuer's prefix, such as `ghp_`, and AWS secret keys by their name.
 
 use super::escapes::is_inside_escape;
 use super::{Span, run_length};
 
-/// Every token starts with this many bytes of [`is_base64`], which few words of any text do.
+/// Every token has this many bytes of [`is_base64`] in a row, which few words of any text do. They
+/// are at its start or, if its prefix ends in a dot, right after that.
 const SHORTEST_TOKEN: usize = 20;
 /// After this many bytes of base64 in a row, a prefix is a coincidence in encoded data.
 const BLOB_BYTES: usize = 2 * BLOCK;
 const BLOCK: usize = u64::BITS as usize;
 /// Limits how far a token is read, which keeps a near miss cheap. No issuer's token is longer.
 const LONGEST_BODY: usize = 16 * 1024;
+/// A longer body always counts as a token, so that it is not read again for each prefix inside it.
+const LONGEST_PLACEHOLDER: usize = 256;
+const DOTTED_PREFIX_LENGTHS: [usize; 3] = ["dp.pt.".len(), "hvs.".len(), "SG.".len()];
+const FILTER_BITS: u32 = 13;
+const ROW_OF_X: &[u8] = b"xxxxxxxx";
+const MAX_DIGITS_IN_WORD: usize = 4;
+const AWS_SECRET_BYTES: usize = 40;
+/// How the name of an AWS secret key ends, in any case and without `_` and `-`.
+const AWS_SECRET_NAMES: [&str; 2] = ["secretaccesskey", "awssecretkey"];
+/// How far before an AWS secret key its name may begin.
+const AWS_NAME_REACH: usize = 64;
 
 #[derive(Clone, Copy)]
 enum Body {
@@ -21,46 +33,87 @@ enum Body {
     Exactly(usize),
     /// Exactly this many capitals and digits.
     Capitals(usize),
+    /// Exactly this many capitals and digits from 2 to 7.
+    Base32(usize),
+    /// Exactly this many hexadecimal digits.
+    Hex(usize),
+    /// At least this many bytes of either base64 alphabet, or `=`.
+    Base64(usize),
+    /// Like `Dashed`, but it starts with a number and a dash.
+    Numbered(usize),
+    /// Two parts like `Exactly`, with a dot between them.
+    TwoParts(usize, usize),
     /// The rest of a header, then claims and a signature.
     Jwt,
 }
 
 #[rustfmt::skip]
 const TOKEN_FORMATS: &[(&str, &[&str], Body)] = &[
+    ("1password_token", &["ops_eyJ"], Body::Base64(250)),
     ("age_key", &["AGE-SECRET-KEY-1"], Body::Capitals(58)),
     ("anthropic_key", &["sk-ant-"], Body::Dashed(32)),
-    ("aws_access_key", &["AKIA", "ASIA"], Body::Capitals(16)),
+    ("atlassian_token", &["ATATT3"], Body::Base64(180)),
+    ("aws_access_key", &["AKIA"], Body::Capitals(16)),
+    ("aws_access_key", &["ASIA", "ABIA", "ACCA"], Body::Base32(16)),
+    ("aws_bedrock_key", &["ABSK"], Body::Base64(109)),
+    ("databricks_token", &["dapi"], Body::Hex(32)),
+    ("digitalocean_token", &["dop_v1_", "doo_v1_", "dor_v1_"], Body::Hex(64)),
+    ("doppler_token", &["dp.pt."], Body::Alphanumeric(43)),
     ("github_token", &["ghp_", "gho_", "ghu_", "ghr_"], Body::Alphanumeric(36)),
     ("github_token", &["ghs_", "github_pat_"], Body::Dashed(36)),
     ("gitlab_token", &["glpat-", "gloas-", "gldt-", "glrt-", "glrtr-", "glcbt-"], Body::Dashed(20)),
     ("gitlab_token", &["glptt-", "glft-", "glimt-", "glagent-", "glsoat-"], Body::Dashed(20)),
+    ("gitlab_token", &["glffct-", "GR1348941"], Body::Dashed(20)),
     ("google_key", &["AIza"], Body::Exactly(35)),
     ("google_key", &["GOCSPX-"], Body::Dashed(28)),
-    ("huggingface_token", &["hf_"], Body::Alphanumeric(34)),
+    ("grafana_token", &["glsa_"], Body::Exactly(41)),
+    ("grafana_token", &["glc_eyJ"], Body::Base64(32)),
+    ("heroku_key", &["HRKU-AA"], Body::Exactly(58)),
+    ("huggingface_token", &["hf_", "api_org_"], Body::Alphanumeric(34)),
     ("jwt", &["eyJ"], Body::Jwt),
+    ("linear_key", &["lin_api_"], Body::Alphanumeric(40)),
+    ("notion_token", &["ntn_"], Body::Alphanumeric(46)),
     ("npm_token", &["npm_"], Body::Alphanumeric(36)),
     ("openai_key", &["sk-proj-", "sk-svcacct-", "sk-admin-"], Body::Dashed(32)),
     ("openai_key", &["sk-"], Body::Alphanumeric(32)),
-    ("pypi_token", &["pypi-"], Body::Dashed(85)),
-    ("slack_token", &["xoxb-", "xoxp-", "xoxe-", "xapp-", "xwfp-"], Body::Dashed(20)),
-    ("stripe_key", &["sk_live_", "rk_live_", "sk_test_", "rk_test_", "whsec_"], Body::Alphanumeric(24)),
+    ("perplexity_key", &["pplx-"], Body::Alphanumeric(48)),
+    ("planetscale_token", &["pscale_tkn_", "pscale_oauth_", "pscale_pw_"], Body::Dashed(32)),
+    ("postman_key", &["PMAK-"], Body::Exactly(59)),
+    ("pulumi_token", &["pul-"], Body::Hex(40)),
+    ("pypi_token", &["pypi-AgE"], Body::Dashed(62)),
+    ("rubygems_key", &["rubygems_"], Body::Hex(48)),
+    ("sendgrid_key", &["SG."], Body::TwoParts(22, 43)),
+    ("sentry_token", &["sntryu_"], Body::Hex(64)),
+    ("sentry_token", &["sntrys_eyJ"], Body::Base64(80)),
+    ("shopify_token", &["shpat_", "shpca_", "shppa_", "shpss_"], Body::Hex(32)),
+    ("slack_token", &["xoxb-", "xoxp-", "xoxe-", "xoxa-", "xoxs-", "xapp-"], Body::Numbered(20)),
+    ("slack_token", &["xoxr-", "xwfp-"], Body::Dashed(20)),
+    ("stripe_key", &["sk_live_", "sk_test_", "sk_prod_", "whsec_"], Body::Alphanumeric(24)),
+    ("stripe_key", &["rk_live_", "rk_test_", "rk_prod_"], Body::Alphanumeric(24)),
+    ("vault_token", &["hvs.", "hvb."], Body::Dashed(90)),
+    ("vault_token", &["hvs."], Body::Exactly(24)),
 ];
 
-/// A quick filter on the first two bytes of the prefixes: for each first byte, a bit for each
-/// second byte, modulo 64.
-const FIRST_PAIRS: [u64; 256] = {
-    let mut pairs = [0; 256];
+/// A quick filter: whether some prefix has this [`filter_slot`].
+static PREFIX_FILTER: [bool; 1 << FILTER_BITS] = {
+    let mut filter = [false; 1 << FILTER_BITS];
     let mut format = 0;
     while format < TOKEN_FORMATS.len() {
         let mut prefixes = TOKEN_FORMATS[format].1;
         while let [prefix, rest @ ..] = prefixes {
-            pairs[prefix.as_bytes()[0] as usize] |= 1 << (prefix.as_bytes()[1] % 64);
+            let prefix = prefix.as_bytes();
+            filter[filter_slot([prefix[0], prefix[1], prefix[2], 0])] = true;
             prefixes = rest;
         }
         format += 1;
     }
-    pairs
+    filter
 };
+
+/// Hashes the first three bytes, by multiplying them with the golden ratio.
+const fn filter_slot(bytes: [u8; 4]) -> usize {
+    (u32::from_le_bytes(bytes).wrapping_mul(0x9e37_79b1 << 8) >> (u32::BITS - FILTER_BITS)) as usize
+}
 
 pub fn find(text: &str, is_json: bool, found: &mut dyn FnMut(&'static str, Span)) {
     if text.len() < SHORTEST_TOKEN {
@@ -77,16 +130,23 @@ pub fn find(text: &str, is_json: bool, found: &mut dyn FnMut(&'static str, Span)
             // Drops the low bits up to the first gap, which continue a blob.
             starts &= current.wrapping_add(1);
         }
+        // A secret starts at a prefix, or has its dotted prefix or its name just before a run.
+        let mut candidates = starts & !(current << 1 | before[1] >> (BLOCK - 1));
         while starts != 0 {
-            let start = block + starts.trailing_zeros() as usize;
+            if may_be_prefix(bytes, block + starts.trailing_zeros() as usize) {
+                candidates |= 1 << starts.trailing_zeros();
+            }
             starts &= starts - 1;
-            if FIRST_PAIRS[usize::from(bytes[start])] >> (bytes[start + 1] % 64) & 1 == 1
-                && start >= resume
-                && let Some((kind, end)) = token_at(bytes, start)
-                && !(is_json && is_inside_escape(bytes, start))
+        }
+        while candidates != 0 {
+            let start = block + candidates.trailing_zeros() as usize;
+            candidates &= candidates - 1;
+            if start >= resume
+                && let Some((kind, span)) = secret_at(bytes, start)
+                && !(is_json && is_inside_escape(bytes, span.start))
             {
-                found(kind, start..end);
-                resume = end;
+                resume = span.end;
+                found(kind, span);
             }
         }
         (before, current) = ([before[1], current], next);
@@ -131,8 +191,42 @@ fn long_run_starts(block: u64, next: u64) -> u64 {
     steps.iter().fold(bits, |bits, step| bits & bits >> step) as u64
 }
 
+fn may_be_prefix(bytes: &[u8], start: usize) -> bool {
+    bytes[start..].first_chunk().is_some_and(|&first| PREFIX_FILTER[filter_slot(first)])
+}
+
+/// The secret whose long run of base64 begins at `start`.
 #[inline(never)]
-fn token_at(bytes: &[u8], start: usize) -> Option<(&'static str, usize)> {
+fn secret_at(bytes: &[u8], start: usize) -> Option<(&'static str, Span)> {
+    let prefixed = |at| may_be_prefix(bytes, at).then(|| token_at(bytes, at))?;
+    let marked_before = match bytes[..start].last() {
+        Some(b'.') => {
+            DOTTED_PREFIX_LENGTHS.iter().find_map(|&length| prefixed(start.checked_sub(length)?))
+        }
+        _ => aws_secret_at(bytes, start),
+    };
+    marked_before.or_else(|| prefixed(start))
+}
+
+/// An AWS secret key has no prefix, so it is known by its length and the name before it.
+fn aws_secret_at(bytes: &[u8], start: usize) -> Option<(&'static str, Span)> {
+    let span = start..start + AWS_SECRET_BYTES;
+    let key = bytes.get(span.clone())?;
+    if bytes.get(span.end).is_some_and(|&byte| is_base64(byte))
+        || !key.iter().rev().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte))
+    {
+        return None;
+    }
+    let before = bytes[..start].iter().rev().take(AWS_NAME_REACH);
+    let name = before.skip_while(|byte| b" \t=:>,\\\"'`".contains(byte));
+    let name = name.filter(|byte| !b"_-".contains(byte)).map(u8::to_ascii_lowercase);
+    let ends_in = |known: &&str| name.clone().take(known.len()).eq(known.bytes().rev());
+    (AWS_SECRET_NAMES.iter().any(ends_in) && !is_placeholder(key))
+        .then_some(("aws_secret_key", span))
+}
+
+#[inline(never)]
+fn token_at(bytes: &[u8], start: usize) -> Option<(&'static str, Span)> {
     let (before, rest) = bytes.split_at(start);
     if !ends_word(before) {
         return None;
@@ -144,7 +238,8 @@ fn token_at(bytes: &[u8], start: usize) -> Option<(&'static str, usize)> {
             return None;
         }
         let length = body.length(&after[..after.len().min(LONGEST_BODY)])?;
-        (!is_placeholder(&after[..length])).then(|| (*kind, bytes.len() - after.len() + length))
+        (length > LONGEST_PLACEHOLDER || !is_placeholder(&after[..length]))
+            .then(|| (*kind, start..bytes.len() - after.len() + length))
     })
 }
 
@@ -158,16 +253,19 @@ fn ends_word(before: &[u8]) -> bool {
     }
 }
 
-/// Whether the token is a placeholder from a manual: a row of `x`, or words such as
-/// `your-key-here`.
+/// Whether the token is a placeholder or a name: it has a row of `x`, is all zeros, or is made of
+/// words, as `your-key-here` and `my_key_v2.json` are.
 fn is_placeholder(body: &[u8]) -> bool {
-    let is_dash = |byte: &u8| matches!(byte, b'-' | b'_');
-    let in_words = |is_letter: fn(&u8) -> bool| {
-        body.iter().any(is_dash) && body.iter().all(|byte| is_letter(byte) || is_dash(byte))
+    let is_word = |part: &[u8]| {
+        let (letters, digits) = part.split_at(run_length(part, |byte| byte.is_ascii_alphabetic()));
+        let has_one_case = letters.iter().all(u8::is_ascii_lowercase)
+            || letters.iter().all(u8::is_ascii_uppercase);
+        has_one_case && digits.len() <= MAX_DIGITS_IN_WORD && digits.iter().all(u8::is_ascii_digit)
     };
-    body.iter().all(|byte| matches!(byte, b'x' | b'X'))
-        || in_words(u8::is_ascii_lowercase)
-        || in_words(u8::is_ascii_uppercase)
+    let parts = || body.split(|byte| matches!(byte, b'-' | b'_' | b'.'));
+    body.windows(ROW_OF_X.len()).any(|window| window.eq_ignore_ascii_case(ROW_OF_X))
+        || body.iter().all(|&byte| byte == b'0')
+        || (parts().nth(1).is_some() && parts().all(is_word))
 }
 
 impl Body {
@@ -191,6 +289,23 @@ impl Body {
             Self::Capitals(length) => (alphanumeric() == length
                 && !bytes[..length].iter().any(u8::is_ascii_lowercase))
             .then_some(length),
+            Self::Base32(length) => Self::Capitals(length)
+                .length(bytes)
+                .filter(|_| !bytes[..length].iter().any(|byte| b"0189".contains(byte))),
+            Self::Hex(length) => (alphanumeric() == length
+                && bytes[..length].iter().all(u8::is_ascii_hexdigit))
+            .then_some(length),
+            Self::Base64(least) => Some(run_length(bytes, |byte| is_base64(byte) || byte == b'='))
+                .filter(|&length| length >= least),
+            Self::Numbered(least) => {
+                let digits = run_length(bytes, |byte| byte.is_ascii_digit());
+                (digits > 0 && bytes.get(digits) == Some(&b'-'))
+                    .then(|| Self::Dashed(least).length(bytes))?
+            }
+            Self::TwoParts(first, second) => {
+                part_ends.next().filter(|&end| end == first)?;
+                part_ends.next().filter(|&end| end == first + 1 + second)
+            }
             Self::Jwt => {
                 part_ends.next().filter(|&header| bytes[header..].starts_with(b".eyJ"))?;
                 part_ends.nth(1)
