@@ -40,7 +40,7 @@ fn a_balancers_cookie_comes_back_with_every_request_of_the_session() {
         asked.respond(status, &[], "");
     }
     fixture.client.message();
-    fixture.trade_cookies(&["AWSALB=3", "a=; Max-Age=0", "elsewhere=4; Path=/other"]);
+    fixture.trade_cookies(&["AWSALB=3", "a=; Max-Age=0", "name=é", "elsewhere=4; Path=/other"]);
     fixture.client.close();
     assert_eq!(fixture.server.expect("DELETE").header("cookie"), Some("AWSALB=3"));
 }

@@ -64,7 +64,8 @@ impl CookieJar {
 impl Cookie {
     /// Follows sections 5.2 and 5.3. An attribute that is not valid is ignored.
     fn parse(url: &Url, text: &str, now_seconds: u64) -> Option<Self> {
-        let is_forbidden = |c: char| c.is_ascii_control() && c != '\t';
+        // A cookie that does not fit in a header would fail every later request.
+        let is_forbidden = |c: char| !matches!(c, ' '..='~' | '\t');
         let mut parts = text.split(';');
         let (name, value) = split_pair(parts.next().filter(|pair| pair.contains('='))?);
         if name.is_empty() || text.len() > MAX_COOKIE_BYTES || text.contains(is_forbidden) {
