@@ -6,7 +6,53 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folders of `src/` whose files, sub-folders included, must not import each other in a cycle.
-const ACYCLIC_FOLDERS: &[&str] = &["auth", "config", "ledger"];
+const ACYCLIC_FOLDERS: &[&str] =
+    &["auth", "config", "enforce", "engine", "facts", "ledger", "policy", "session"];
+/// The files of `src/policy/` that load a policy. The others only evaluate one.
+const POLICY_LOADERS: &[&str] = &["lint.rs", "load.rs", "path_patterns.rs"];
+/// What pure code may use of the standard library.
+const PURE_STD: &[&str] = &[
+    "array",
+    "borrow",
+    "collections",
+    "hash",
+    "iter",
+    "mem",
+    "net::IpAddr",
+    "net::{IpAddr",
+    "num",
+    "ops",
+    "path",
+    "sync::Arc;",
+];
+/// Names that reach the disk, a lock or the clock through an import that is otherwise allowed.
+const IMPURE_NAMES: &[&str] = &[
+    "disk::",
+    "describe(",
+    "Environment",
+    "load_policy",
+    "StateFile",
+    "::open(",
+    "Halt::",
+    "Ledger::",
+    "Store",
+    "clock",
+    "files::",
+    "warn(",
+    "lock(",
+    "spawn(",
+    "random",
+    "RandomState",
+    ".exists(",
+    ".is_dir(",
+    ".is_file(",
+    "metadata(",
+    ".canonicalize(",
+    ".read_link(",
+    ".read_dir(",
+    "::absolute(",
+    ".bump",
+];
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
@@ -26,6 +72,30 @@ fn check(folder: &Path, allowed: &[&str]) {
         for rest in source.split("crate::").skip(1) {
             let layer = rest.split(|c: char| !c.is_ascii_lowercase()).next().unwrap();
             assert!(allowed.contains(&layer), "{} may not import crate::{layer}", path.display());
+        }
+    }
+}
+
+#[test]
+fn the_engine_and_the_policys_checks_have_no_io_lock_or_clock() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = [files_below(&src.join("engine")), files_below(&src.join("policy"))].concat();
+    let is_pure = |path: &&PathBuf| {
+        path.extension() == Some("rs".as_ref())
+            && !path.ends_with("policy/mod.rs")
+            && !POLICY_LOADERS.iter().any(|name| path.ends_with(name))
+    };
+    for path in files.iter().filter(is_pure) {
+        let source = fs::read_to_string(path).unwrap();
+        let lines = source.lines().take_while(|line| *line != "#[cfg(test)]");
+        for line in lines.map(|line| line.split("//").next().unwrap()) {
+            let uses_pure_std = line
+                .split("std::")
+                .skip(1)
+                .all(|rest| PURE_STD.iter().any(|it| rest.starts_with(it)));
+            let code: String = line.split('"').step_by(2).collect();
+            let is_impure = IMPURE_NAMES.iter().any(|name| code.contains(name));
+            assert!(uses_pure_std && !is_impure, "{} is not pure: {line}", path.display());
         }
     }
 }

@@ -7,7 +7,7 @@ use std::io::Read;
 use libfuzzer_sys::fuzz_target;
 use mcp_guardian::json::Document;
 use mcp_guardian::protocol::{
-    EnvelopeExtractor, Frame, LineReader, Message, PartialEnvelope, Sender,
+    EnvelopeExtractor, Frame, Line, LineReader, Message, PartialEnvelope, Sender,
 };
 
 struct Chunked<'a>(&'a [u8], usize);
@@ -25,7 +25,10 @@ fn frames(input: &[u8], chunk: usize, limit: usize) -> Vec<(bool, Vec<u8>)> {
         Frame::Whole(line) => frames.push((true, line.to_vec())),
         Frame::Oversized(envelope) => frames.push((false, envelope.to_vec())),
     };
-    while reader.read(&mut keep).unwrap() {}
+    let mut line = Line::default();
+    while reader.read(&mut line).unwrap() {
+        line.consume(&mut keep);
+    }
     frames
 }
 

@@ -7,10 +7,12 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use mcp_guardian::config::Home;
+use mcp_guardian::config::{Home, Selection};
+use mcp_guardian::enforce::{DryRun, KnownTool};
+use mcp_guardian::engine::Effect;
 use mcp_guardian::json::{Document, quote};
-use mcp_guardian::ledger::Action;
-use mcp_guardian::policy::{Policy, PolicyText, SelfProtection, validate_text};
+use mcp_guardian::policy::validate_text;
+use mcp_guardian::session::Subject;
 
 const RULES: &str = r#"
 version: 1
@@ -24,12 +26,29 @@ servers:
 "#;
 const ROOT: &str = "/usr/share";
 
-static JUDGES: LazyLock<(Policy, SelfProtection)> = LazyLock::new(|| {
-    let text = PolicyText::parse(RULES, Path::new("policy")).unwrap();
-    let home = Home::at(Path::new("/nowhere/home")).unwrap();
-    let policy = text.compile("s", Some(Path::new(ROOT)), false).unwrap();
-    (policy, SelfProtection::new(&home, home.path(), &[], None))
+static DRY_RUN: LazyLock<DryRun> = LazyLock::new(|| {
+    let home = std::env::temp_dir().join(format!("mcp-guardian-fuzz-{}", std::process::id()));
+    std::fs::create_dir_all(&home).unwrap();
+    std::fs::write(home.join("policy.yml"), RULES).unwrap();
+    let selection = Selection {
+        command: vec!["unused".into()],
+        policy: Some(home.join("policy.yml")),
+        root: Some(ROOT.into()),
+        ..Selection::default()
+    };
+    DryRun::open(&selection.settings(&Home::at(&home).unwrap()).unwrap()).unwrap()
 });
+
+/// `None` if the request is refused. Otherwise, the arguments that replace its own, if any do.
+fn forwarded(method: &str, params: &str) -> Option<Option<String>> {
+    let params = Document::parse(params).ok()?;
+    let subject = Subject::of(method, params.root()).ok()?;
+    let tool = KnownTool::named(&subject.name);
+    let (assessed, decision) = DRY_RUN.decide(subject.to_request(method, &DRY_RUN.run), &tool);
+    let is_allowed = decision.effect == Effect::Allow;
+    assert!(is_allowed || decision.explanation().is_some_and(|it| !it.reason.is_empty()));
+    is_allowed.then_some(assessed.assessment.arguments)
+}
 
 fuzz_target!(|text: &str| {
     let _ = validate_text(text);
@@ -40,24 +59,19 @@ fuzz_target!(|text: &str| {
         "version: 1\nservers: {{s: {{resources: {{uris: [{pattern}]}}, groups: {{g: {{{rule}}}}}}}}}"
     ));
 
-    let (policy, protection) = &*JUDGES;
-    let _ = policy.judge_resource(text);
+    forwarded("resources/read", &format!(r#"{{"uri":{pattern}}}"#));
     for tool in ["path", "command", "query"] {
-        let keyed = format!(r#"{{"{tool}":{pattern}}}"#);
-        for sent in [text, &keyed].into_iter().filter_map(|json| Document::parse(json).ok()) {
-            let _ = protection.check_call(tool, sent.root(), true);
-            let verdict = policy.judge(tool, sent.root());
-            assert_eq!(verdict.reason.is_empty(), verdict.action != Action::Deny);
-            let Some(forwarded) = verdict.arguments.filter(|_| verdict.reason.is_empty()) else {
-                continue;
-            };
-            let forwarded = Document::parse(forwarded).unwrap();
-            let path = forwarded.root().get_str("path").filter(|path| path.starts_with('/'));
+        let call = |arguments: &str| {
+            forwarded("tools/call", &format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#))
+        };
+        for sent in [text, &format!(r#"{{"{tool}":{pattern}}}"#)] {
+            let Some(Some(changed)) = call(sent) else { continue };
+            let arguments = Document::parse(&*changed).unwrap();
+            let path = arguments.root().get_str("path").filter(|path| path.starts_with('/'));
             if let Some(real) = path.and_then(|path| Path::new(&*path).canonicalize().ok()) {
                 assert!(real.starts_with(ROOT));
             }
-            let again = policy.judge(tool, forwarded.root());
-            assert_eq!((again.action, again.arguments), (verdict.action, None));
+            assert_eq!(call(&changed), Some(None));
         }
     }
 });

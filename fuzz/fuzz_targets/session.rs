@@ -1,21 +1,34 @@
 //! Whatever both sides send, each frame of the client is answered once, all output is JSON-RPC,
-//! and a tool that is masked or denied is neither called nor listed.
+//! a request is recorded before it is forwarded, and a tool that is masked or denied is neither
+//! called nor listed.
 
 #![no_main]
 
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use libfuzzer_sys::fuzz_target;
+use mcp_guardian::base::files;
 use mcp_guardian::base::wildcard::Wildcard;
-use mcp_guardian::config::{Home, Selection};
+use mcp_guardian::config::{ApprovalRoute, Home, Selection};
+use mcp_guardian::enforce::{Guard, Run, now};
+use mcp_guardian::engine::Now;
+use mcp_guardian::facts::Operation;
 use mcp_guardian::json::{Document, Json, Kind};
 use mcp_guardian::protocol::{Frame, Message, Sender};
-use mcp_guardian::session::{Address, Guard, Now, Parcel, Session};
+use mcp_guardian::session::{
+    Address, Session, SessionLock, Stream, WriteBatch, judge_ready, receive,
+};
 
 const POLICY: &str = "version: 1
 default_action: allow
 servers: {s: {tools: {denied: {action: deny}, asked: {action: confirm}}}}";
+
+const STANDARD: [&str; 3] = ["tools/call", "resources/read", "prompts/get"];
 
 /// `ID` becomes a small number, `LAST` the id of the request that the other side got last, and
 /// `…` the fuzzer's own text.
@@ -25,6 +38,9 @@ const CLIENT: &[&str] = &[
     r#"{"jsonrpc":"2.0","id":ID,"method":"tools/call","params":{"name":"masked"…}}"#,
     r#"{"jsonrpc":"2.0","id":ID,"method":"tools/call","params":{"name":"asked"…}}"#,
     r#"[{"jsonrpc":"2.0","id":ID,"method":"tools/call","params":{"name":"denied"}},{"jsonrpc":"2.0","id":1,"method":"ping"}…]"#,
+    r#"{"jsonrpc":"2.0","id":ID,"method":"resources/read","params":{"uri":"file:///…"}}"#,
+    r#"{"jsonrpc":"2.0","id":ID,"method":"prompts/get","params":{"name":"…"}}"#,
+    r#"{"jsonrpc":"2.0","id":ID,"method":"x/…"}"#,
     r#"{"jsonrpc":"2.0","id":ID,"method":"tools/list"…}"#,
     r#"{"jsonrpc":"2.0","id":ID,"method":"subscriptions/listen"…}"#,
     r#"{"jsonrpc":"2.0","id":ID,"method":"initialize","params":{"capabilities":{"elicitation":{}}}}"#,
@@ -53,9 +69,50 @@ static GUARD: LazyLock<Arc<Guard>> = LazyLock::new(|| {
         ..Selection::default()
     };
     let mut settings = selection.settings(&Home::at(&home).unwrap()).unwrap();
-    settings.governance.approvals = mcp_guardian::config::ApprovalRoute::Client;
+    settings.governance.approvals = ApprovalRoute::Client;
     Guard::open(settings).unwrap()
 });
+
+/// How far each receipts file has been read.
+static OFFSETS: LazyLock<Mutex<HashMap<PathBuf, u64>>> = LazyLock::new(Mutex::default);
+
+/// The methods of the requests that the ledger's files have since recorded as forwarded.
+fn newly_recorded() -> Vec<String> {
+    let (mut offsets, mut text) = (OFFSETS.lock().unwrap(), String::new());
+    for path in files::list(&GUARD.settings.state_dir).unwrap_or_default() {
+        if path.extension().is_some_and(|extension| extension == "jsonl") {
+            let (mut file, offset) = (File::open(&path).unwrap(), offsets.entry(path).or_default());
+            file.seek(SeekFrom::Start(*offset)).unwrap();
+            *offset += file.read_to_string(&mut text).unwrap() as u64;
+        }
+    }
+    let records = text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    records
+        .filter(|record| record["type"] == "decision" && record["blocked"] != true)
+        .map(|record| record["method"].as_str().unwrap_or("tools/call").to_owned())
+        .collect()
+}
+
+struct Driven {
+    session: RefCell<Session>,
+    now: Cell<Now>,
+}
+
+impl SessionLock for Driven {
+    fn guard(&self) -> &Guard {
+        &GUARD
+    }
+
+    fn with<R>(&self, event: impl FnOnce(&mut Session) -> R) -> R {
+        let session = &mut self.session.borrow_mut();
+        session.set_time(self.now.get());
+        event(session)
+    }
+
+    fn has_ready(&self) -> bool {
+        self.session.borrow().has_ready()
+    }
+}
 
 #[derive(Default)]
 struct Observer {
@@ -63,13 +120,17 @@ struct Observer {
     lists: Vec<u64>,
     /// By the side that got it: the client, then the server.
     last_request: [String; 2],
+    /// The methods of the requests that are recorded, and have not yet reached the server.
+    recorded: Vec<String>,
 }
 
 impl Observer {
-    fn watch(&mut self, session: &mut Session) {
-        let outbox = &mut session.outbox;
-        for (side, queue) in [&mut outbox.client, &mut outbox.server].into_iter().enumerate() {
-            for (address, text) in queue.swap(Parcel::default()).messages() {
+    fn watch(&mut self, driven: &Driven) {
+        // The ledger is read first, so a record that is written as the output leaves is too late.
+        self.recorded.extend(newly_recorded());
+        for (side, stream) in [Stream::Client, Stream::Server].into_iter().enumerate() {
+            let output = driven.with(|session| session.take_output(stream, WriteBatch::default()));
+            for (address, text) in output.messages() {
                 let mut is_list = false;
                 if let (0, Address::Answer(exchange)) = (side, address) {
                     *self.answers.entry(exchange).or_default() += 1;
@@ -94,6 +155,12 @@ impl Observer {
         match Message::read(message, Sender::Server).unwrap() {
             Message::Request { id, method, params } => {
                 assert!(side == 0 || method != "tools/call" || !is_forbidden(params));
+                if side == 1 && Operation::of_client_method(&method) != Operation::Passive {
+                    // A record holds a long or odd method in a shortened form.
+                    let is_own = |it: &String| *it == method || !STANDARD.contains(&&*method);
+                    let record = self.recorded.iter().position(is_own);
+                    self.recorded.remove(record.expect("a request was forwarded with no record"));
+                }
                 self.last_request[side] = id.to_string();
             }
             Message::Response { outcome: Ok(result), .. } if is_list => {
@@ -105,9 +172,10 @@ impl Observer {
 }
 
 fuzz_target!(|steps: Vec<(u8, u8, Option<&str>)>| {
-    let (mut session, mut observer) =
-        (Session::new(GUARD.clone(), true).unwrap(), Observer::default());
-    let (mut now, mut frames) = (GUARD.now(), 0);
+    let run = Run::named(&GUARD.settings.home, "fuzz", "");
+    let session = Session::new(GUARD.clone(), run.clone(), true, now()).unwrap();
+    let driven = Driven { session: session.into(), now: now().into() };
+    let (mut observer, mut frames) = (Observer::default(), 0);
     for (choice, id, text) in steps {
         let choice = usize::from(choice) % (CLIENT.len() + SERVER.len() + 1);
         let side = usize::from(choice >= CLIENT.len());
@@ -120,22 +188,24 @@ fuzz_target!(|steps: Vec<(u8, u8, Option<&str>)>| {
         match message {
             Some(message) if side == 0 => {
                 observer.lists.extend(CLIENT[choice].contains("tools/list").then_some(frames));
-                session.on_client_frame(Frame::Whole(message.as_bytes()), frames, now);
+                receive(&driven, Frame::Whole(message.as_bytes()), frames, &run);
                 frames += 1;
             }
-            Some(message) => session.on_server_frame(Frame::Whole(message.as_bytes()), now),
+            Some(message) => driven.with(|it| it.on_server_frame(Frame::Whole(message.as_bytes()))),
             None => {
-                let passed_ms = u64::from(id) * 2000;
-                now = Now {
-                    unix_ms: now.unix_ms + passed_ms,
-                    steady_us: now.steady_us + passed_ms * 1000,
-                };
-                session.tick(now);
+                let (Now { unix_us, steady_us }, passed_us) =
+                    (driven.now.get(), u64::from(id) * 2_000_000);
+                driven
+                    .now
+                    .set(Now { unix_us: unix_us + passed_us, steady_us: steady_us + passed_us });
+                driven.with(Session::tick);
             }
         }
-        observer.watch(&mut session);
+        judge_ready(&driven);
+        observer.watch(&driven);
     }
-    session.close(now);
-    observer.watch(&mut session);
+    driven.with(Session::close);
+    observer.watch(&driven);
+    newly_recorded();
     assert_eq!(observer.answers, (0..frames).map(|exchange| (exchange, 1)).collect());
 });

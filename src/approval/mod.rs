@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-pub use request::{Request, Scope, Verdict, new_id};
+pub use request::{Choice, Request, Scope, new_id};
 
 pub use ticket::{Status, Ticket};
 
@@ -60,7 +60,7 @@ impl Store {
     }
 
     /// Returns the request that this call decided, or `None` if it was not pending.
-    pub fn decide(&self, id: &str, verdict: Verdict, now_ms: u64) -> Result<Option<Request>> {
+    pub fn decide(&self, id: &str, choice: Choice, now_ms: u64) -> Result<Option<Request>> {
         // The id is only compared with names that were found, so it never becomes a path.
         let files = self.pending_files()?;
         let Some(file) = files.iter().find(|file| file.file_stem() == Some(id.as_ref())) else {
@@ -70,7 +70,7 @@ impl Store {
             let Some(request) = read_unexpired(file, now_ms)? else { return Ok(None) };
             // Windows lets two renames of one file both succeed.
             let _turn = self.take_turn()?;
-            let decided = file.with_extension(verdict.word());
+            let decided = file.with_extension(choice.word());
             if files::if_present(fs::rename(file, &decided))?.is_none() {
                 return Ok(None);
             }

@@ -26,7 +26,7 @@ pub fn new_id() -> Result<String> {
     Ok(format!("apr_{}", crypto::random_hex::<8>()?))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     /// One retry.
     Once,
@@ -49,12 +49,12 @@ impl Scope {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Choice {
     Allow(Scope),
     Deny,
 }
 
-impl Verdict {
+impl Choice {
     pub(super) fn all() -> impl Iterator<Item = Self> {
         std::iter::once(Self::Deny).chain(Scope::ALL.map(Self::Allow))
     }

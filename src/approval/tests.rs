@@ -37,16 +37,15 @@ fn of_racing_deciders_one_wins_and_the_arguments_go() {
         let ticket = home.store().submit(&request).unwrap();
         assert_eq!(home.store().pending(0).unwrap(), std::slice::from_ref(&request));
         assert_eq!(ticket.status(99), Status::Pending);
-        let decide =
-            |verdict| home.store().decide(&request.id, verdict, 0).unwrap().map(|_| verdict);
-        let winners: Vec<Verdict> = std::thread::scope(|threads| {
+        let decide = |choice| home.store().decide(&request.id, choice, 0).unwrap().map(|_| choice);
+        let winners: Vec<Choice> = std::thread::scope(|threads| {
             let racers: Vec<_> =
-                Verdict::all().map(|it| threads.spawn(move || decide(it))).collect();
+                Choice::all().map(|it| threads.spawn(move || decide(it))).collect();
             racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
         });
         match winners[..] {
-            [Verdict::Allow(scope)] => assert_eq!(ticket.status(500), Status::Approved(scope)),
-            [Verdict::Deny] => assert_eq!(ticket.status(500), Status::Denied),
+            [Choice::Allow(scope)] => assert_eq!(ticket.status(500), Status::Approved(scope)),
+            [Choice::Deny] => assert_eq!(ticket.status(500), Status::Denied),
             _ => panic!("{winners:?}"),
         }
         assert!(!home.holds_arguments());
@@ -62,7 +61,7 @@ fn expired_and_withdrawn_requests_cannot_be_decided() {
     assert_eq!(ticket.status(100), Status::Expired);
     assert!(!home.holds_arguments());
     for id in [&expired.id, &withdrawn.id] {
-        assert_eq!(store.decide(id, Verdict::Allow(Scope::Once), 0).unwrap(), None);
+        assert_eq!(store.decide(id, Choice::Allow(Scope::Once), 0).unwrap(), None);
     }
     assert_eq!(ticket.status(0), Status::Expired);
 }
@@ -84,7 +83,7 @@ fn an_id_is_never_a_path() {
     let _ticket = home.store().submit(&request()).unwrap();
     let outside = home.0.path().join("config.json");
     files::replace(&outside, &serde_json::to_vec(&request()).unwrap()).unwrap();
-    assert_eq!(home.store().decide("../../config", Verdict::Deny, 0).unwrap(), None);
+    assert_eq!(home.store().decide("../../config", Choice::Deny, 0).unwrap(), None);
     assert!(home.store().submit(&Request { id: "../../config".into(), ..request() }).is_err());
     assert!(outside.exists());
 }

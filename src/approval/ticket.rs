@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{PENDING, Request, Scope, Verdict};
+use super::{Choice, PENDING, Request, Scope};
 use crate::base::{crypto, files};
 
 const ALIVE: &str = "alive";
@@ -53,9 +53,9 @@ impl Ticket {
         } else if self.file.exists() {
             return Status::Pending;
         }
-        match Verdict::all().find(|verdict| self.file.with_extension(verdict.word()).exists()) {
-            Some(Verdict::Allow(scope)) => Status::Approved(scope),
-            Some(Verdict::Deny) => Status::Denied,
+        match Choice::all().find(|choice| self.file.with_extension(choice.word()).exists()) {
+            Some(Choice::Allow(scope)) => Status::Approved(scope),
+            Some(Choice::Deny) => Status::Denied,
             None => Status::Expired,
         }
     }
@@ -63,7 +63,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        for ending in std::iter::once(PENDING).chain(Verdict::all().map(Verdict::word)) {
+        for ending in std::iter::once(PENDING).chain(Choice::all().map(Choice::word)) {
             let _ = fs::remove_file(self.file.with_extension(ending));
         }
     }

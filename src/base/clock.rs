@@ -1,12 +1,16 @@
-//! Wall-clock time, as milliseconds since the Unix epoch.
+//! Wall-clock time, counted from the Unix epoch.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub const DAY_MS: u64 = 86_400_000;
 
 pub fn unix_ms() -> u64 {
+    unix_us() / 1000
+}
+
+pub fn unix_us() -> u64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    elapsed.as_secs() * 1000 + u64::from(elapsed.subsec_millis())
+    elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros())
 }
 
 /// The time in UTC, as in `2027-01-02T05:32:20.000Z`.

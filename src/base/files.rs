@@ -97,9 +97,7 @@ fn publish(
 /// Deletes the temporary files that killed processes have left behind.
 pub fn remove_old_temp_files(directory: &Path) {
     const AGE: Duration = Duration::from_secs(3600);
-    let is_old = |path: &PathBuf| {
-        Stamp::of(path).modified.is_some_and(|at| at.elapsed().is_ok_and(|age| age > AGE))
-    };
+    let is_old = |path: &PathBuf| Stamp::of(path).age() > AGE;
     let paths = list(directory).unwrap_or_default().into_iter();
     for temp_file in paths.filter(|path| is_temp_file(path)).filter(is_old) {
         let _ = fs::remove_file(temp_file);
@@ -175,6 +173,18 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// How long ago the file was last written, at the least. A file system that keeps only whole
+    /// seconds may have rounded the time down by two of them.
+    pub fn age(&self) -> Duration {
+        let Some(modified) = self.modified else { return Duration::ZERO };
+        let is_coarse =
+            modified.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|it| it.subsec_nanos() == 0);
+        modified
+            .elapsed()
+            .unwrap_or_default()
+            .saturating_sub(Duration::from_secs(2) * u32::from(is_coarse))
+    }
+
     /// A missing file has the default stamp.
     pub fn of(path: &Path) -> Self {
         fs::metadata(path).map_or_else(

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::args::{Args, Command, Exit, Flag, JSON, NO, YES};
 use super::output;
-use crate::approval::{Request, Scope, Store, Verdict};
+use crate::approval::{Choice, Request, Scope, Store};
 use crate::base::clock::unix_ms;
 use crate::base::text::{shorten, visible};
 use crate::base::warn;
@@ -37,7 +37,7 @@ pub const COMMANDS: &[Command] = &[
         summary: "Refuse a waiting call",
         example: "mcp-guardian deny apr_5f0c2a9e41d7b386",
         flags: &[],
-        run: |args| decide(args, Verdict::Deny),
+        run: |args| decide(args, Choice::Deny),
     },
 ];
 
@@ -66,12 +66,12 @@ fn list(args: &Args) -> Exit {
 
 fn approve(args: &Args) -> Exit {
     let scope = args.choice("--scope", &Scope::ALL.map(|scope| (scope.word(), scope)))?;
-    decide(args, Verdict::Allow(scope.unwrap_or(Scope::Once)))
+    decide(args, Choice::Allow(scope.unwrap_or(Scope::Once)))
 }
 
-fn decide(args: &Args, verdict: Verdict) -> Exit {
+fn decide(args: &Args, choice: Choice) -> Exit {
     let [id] = args.operands()?;
-    let Some(request) = Store::new(&Home::locate()?).decide(&id, verdict, unix_ms())? else {
+    let Some(request) = Store::new(&Home::locate()?).decide(&id, choice, unix_ms())? else {
         warn(format!(
             "`{}` is not pending: it is unknown, decided or expired, or its session has ended \
              (`mcp-guardian approvals` lists what waits)",
@@ -79,15 +79,15 @@ fn decide(args: &Args, verdict: Verdict) -> Exit {
         ));
         return Ok(NO);
     };
-    let outcome = match verdict {
-        Verdict::Allow(Scope::Once) => "approved once; ask the agent to retry the call",
-        Verdict::Allow(Scope::Session) => {
+    let outcome = match choice {
+        Choice::Allow(Scope::Once) => "approved once; ask the agent to retry the call",
+        Choice::Allow(Scope::Session) => {
             "approved for this session; ask the agent to retry the call"
         }
-        Verdict::Allow(Scope::Tool) => {
+        Choice::Allow(Scope::Tool) => {
             "approved, with every call to this tool in this session; ask the agent to retry the call"
         }
-        Verdict::Deny => "denied",
+        Choice::Deny => "denied",
     };
     output::stream(|out| writeln!(out, "{id}  {outcome}").and_then(|()| describe(&request, out)))?;
     Ok(YES)

@@ -4,7 +4,8 @@ use super::args::{Args, Flag};
 use crate::base::Result;
 use crate::base::wildcard::Wildcard;
 use crate::config::{
-    Enforcement, GovernanceLayer, Home, SchemaMode, Selection, ServerState, Settings,
+    ApprovalRoute, Enforcement, GovernanceLayer, Home, PinMode, SchemaMode, Selection, ServerState,
+    Settings,
 };
 
 pub const SERVER: &[Flag] = &[
@@ -31,10 +32,30 @@ pub const OVERRIDES: &[Flag] = &[
         "MODE",
         "strict (default), or advisory: gates record and do not block",
     ),
-    Flag::option("--schema", "MODE", "Validation of arguments: strict (default), warn or off"),
+    Flag::option(
+        "--schema",
+        "MODE",
+        "Validation of arguments: lenient (default), strict, warn or off",
+    ),
     Flag::option("--max-calls", "N", "Most tool calls in a session (default 0, no limit)"),
-    Flag::option("--timeout", "MS", "Longest wait for a reply or progress (default 300000)"),
+    Flag::option(
+        "--timeout",
+        "MS",
+        "Longest wait for a reply or progress (default: none, or 300000 with a profile)",
+    ),
     Flag::option("--mask", "GLOB", "Hide the tools that match; may be repeated"),
+    Flag::option(
+        "--repeatable",
+        "GLOB",
+        "Never slow repeated calls of the tools that match; may be repeated",
+    ),
+    Flag::option("--pins", "MODE", "After a tool has changed: hold (default), record or off"),
+    Flag::option("--approvals", "ROUTE", "Who is asked: auto (default), client or operator"),
+    Flag::switch(
+        "--meta-tools",
+        "List the five governance tools (default with a hand-written profile)",
+    ),
+    Flag::switch("--no-meta-tools", "Do not list them"),
 ];
 
 /// The settings of the server that is to be started or reached.
@@ -56,16 +77,34 @@ pub fn login_settings(args: &Args, name: &str) -> Result<Settings> {
     crate::config::login_settings(selection(args)?, &Home::locate()?, name)
 }
 
-fn selection(args: &Args) -> Result<Selection> {
+pub fn selection(args: &Args) -> Result<Selection> {
     // Refuse an empty value, which usually comes from an unset shell variable.
-    if let Some(flag) =
-        SERVER.iter().chain(OVERRIDES).find(|flag| args.text(flag.name).as_deref() == Some(""))
+    if let Some(flag) = SERVER
+        .iter()
+        .chain(OVERRIDES)
+        .find(|flag| !flag.value.is_empty() && args.text(flag.name).as_deref() == Some(""))
     {
         return Err(args.usage_error(format!("{} is empty; give {}", flag.name, flag.value)));
     }
     let enforcements = [("strict", Enforcement::Strict), ("advisory", Enforcement::Advisory)];
-    let schemas =
-        [("strict", SchemaMode::Strict), ("warn", SchemaMode::Warn), ("off", SchemaMode::Off)];
+    let schemas = [
+        ("lenient", SchemaMode::Lenient),
+        ("strict", SchemaMode::Strict),
+        ("warn", SchemaMode::Warn),
+        ("off", SchemaMode::Off),
+    ];
+    let pin_modes = [("hold", PinMode::Hold), ("record", PinMode::Record), ("off", PinMode::Off)];
+    let routes = [
+        ("auto", ApprovalRoute::Auto),
+        ("client", ApprovalRoute::Client),
+        ("operator", ApprovalRoute::Operator),
+    ];
+    let meta_tools = match (args.has("--meta-tools"), args.has("--no-meta-tools")) {
+        (true, true) => {
+            return Err(args.usage_error("give --meta-tools or --no-meta-tools, not both"));
+        }
+        (on, off) => (on || off).then_some(on),
+    };
     Ok(Selection {
         config: args.path("--config"),
         profile: args.text("--profile"),
@@ -81,7 +120,12 @@ fn selection(args: &Args) -> Result<Selection> {
             schema: args.choice("--schema", &schemas)?,
             max_calls: args.number("--max-calls")?,
             timeout: args.number("--timeout")?,
+            pins: args.choice("--pins", &pin_modes)?,
+            approvals: args.choice("--approvals", &routes)?,
+            meta_tools,
             ..GovernanceLayer::default()
         },
+        repeatable: args.texts("--repeatable").into_iter().map(Wildcard::from).collect(),
+        is_gateway: false,
     })
 }

@@ -6,7 +6,7 @@ use super::args::{Args, Command, Exit, YES};
 use crate::base::{Context, VERSION};
 use crate::json::{Document, Json, Kind, quote};
 use crate::protocol::{
-    ErrorCode, Frame, LATEST_LEGACY_REVISION, LEGACY_REVISIONS, LineReader, MODERN_REVISION,
+    ErrorCode, Frame, LATEST_LEGACY_REVISION, LEGACY_REVISIONS, Line, LineReader, MODERN_REVISION,
     RequestId, error_reply, meta, result_reply, unsupported_revision_reply,
 };
 
@@ -63,7 +63,9 @@ type Members = Result<String, (ErrorCode, String)>;
 fn run(_: &Args) -> Exit {
     let mut input = LineReader::new(io::stdin(), MAX_MESSAGE_BYTES);
     let mut reply = None;
-    while input.read(|frame| reply = answer_line(frame)).context(|| "cannot read stdin")? {
+    let mut line = Line::default();
+    while input.read(&mut line).context(|| "cannot read stdin")? {
+        line.consume(|frame| reply = answer_line(frame));
         if let Some(line) = reply.take()
             && io::stdout().write_all((line + "\n").as_bytes()).is_err()
         {

@@ -64,7 +64,8 @@ fn resolve(server: &ServerBlock, id: &str, home: &Home, global: &Global) -> Resu
     };
     let upstream =
         upstream.ok_or_else(|| place.error("profile", "that profile has no `upstream`"))?;
-    let selection = Selection { server_id: Some(id.to_owned()), ..Selection::default() };
+    let selection =
+        Selection { server_id: Some(id.to_owned()), is_gateway: true, ..Selection::default() };
     let mut settings =
         selection.merge_layers(home, global, profile.as_ref(), upstream, expander, None)?;
     settings.login_command = login_command(&["--config", &global.path.to_string_lossy(), id]);

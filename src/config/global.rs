@@ -81,8 +81,11 @@ impl Global {
         Some(PolicySource::named(self.mcp().policy.as_ref()?, self.top().directory()))
     }
 
-    pub(super) fn governance(&self, telemetry: &Telemetry) -> Governance {
-        let mut governance = Governance::default();
+    pub(super) fn governance(
+        &self,
+        mut governance: Governance,
+        telemetry: &Telemetry,
+    ) -> Governance {
         if telemetry.otlp.is_some() || telemetry.splunk.is_some() {
             governance.max_receipt_age_days = EXPORTED_RECEIPT_DAYS;
         }

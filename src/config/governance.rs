@@ -10,7 +10,7 @@ const MESSAGE_BYTES: std::ops::RangeInclusive<usize> = 1..=1 << 30;
 
 /// Governance settings that override a lower layer where they are given. Durations are `u32`, so
 /// that adding one to a timestamp cannot overflow.
-#[derive(Default, Deserialize)]
+#[derive(Default, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct GovernanceLayer {
     pub enforcement: Option<Enforcement>,
@@ -19,6 +19,7 @@ pub struct GovernanceLayer {
     pub timeout: Option<u32>,
     pub max_receipt_age_days: Option<u32>,
     pub repeats: Option<Repeats>,
+    pub free_repeats: Option<u32>,
     pub meta_tools: Option<bool>,
     pub pins: Option<PinMode>,
     pub approvals: Option<ApprovalRoute>,
@@ -31,6 +32,7 @@ impl GovernanceLayer {
     pub(super) fn check(&self, place: &KeyPath<'_>) -> Result<()> {
         let fits = self.max_message_bytes.is_none_or(|bytes| MESSAGE_BYTES.contains(&bytes));
         place.require(fits, "maxMessageBytes", "expected a number from 1 to 1073741824 (1 GiB)")?;
+        place.require(self.free_repeats != Some(0), "freeRepeats", "expected 1 or more")?;
         place.require(
             self.approval_timeout_seconds != Some(0),
             "approvalTimeoutSeconds",
@@ -48,6 +50,7 @@ impl GovernanceLayer {
                 .max_receipt_age_days
                 .map_or(below.max_receipt_age_days, u64::from),
             repeats: self.repeats.unwrap_or(below.repeats),
+            free_repeats: self.free_repeats.unwrap_or(below.free_repeats),
             meta_tools: self.meta_tools.unwrap_or(below.meta_tools),
             pins: self.pins.unwrap_or(below.pins),
             approvals: self.approvals.unwrap_or(below.approvals),

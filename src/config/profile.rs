@@ -26,6 +26,9 @@ pub(super) struct Content {
     name: String,
     state_dir: String,
     pub mask: Vec<Wildcard>,
+    pub repeatable: Vec<Wildcard>,
+    /// Set in a profile that `wrap` wrote, which gets the defaults of a server without a profile.
+    pub wrapped: bool,
     #[serde(deserialize_with = "not_null")]
     policy: Option<PathBuf>,
     root: Option<PathBuf>,

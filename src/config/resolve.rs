@@ -12,8 +12,8 @@ use super::profile::is_path;
 use super::reference::ReferenceExpander;
 use super::states::{all_states, distinct, registered_states};
 use super::{
-    Format, GovernanceLayer, Home, Ordered, PolicySource, Profile, Remote, ServerState, Settings,
-    Source, Stdio, Upstream, credentials, id,
+    Format, Governance, GovernanceLayer, Home, Ordered, PolicySource, Profile, Remote, ServerState,
+    Settings, Source, Stdio, Upstream, credentials, id,
 };
 use crate::base::text::{shell_quote, shorten};
 use crate::base::wildcard::Wildcard;
@@ -21,7 +21,7 @@ use crate::base::{Context, Error, Result};
 use crate::http::client::Url;
 
 /// The server and the settings that the command line selects. Paths are as they were typed.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Selection {
     pub config: Option<PathBuf>,
     pub profile: Option<String>,
@@ -32,7 +32,10 @@ pub struct Selection {
     pub policy: Option<PathBuf>,
     pub root: Option<PathBuf>,
     pub masks: Vec<Wildcard>,
+    pub repeatable: Vec<Wildcard>,
     pub governance: GovernanceLayer,
+    /// Whether the server is one of `serve`.
+    pub is_gateway: bool,
 }
 
 impl Selection {
@@ -42,6 +45,15 @@ impl Selection {
         // config file is one of its own.
         let is_foreign = !global.ignored_keys.is_empty();
         self.settings_with(home, &global, global.mcp_policy().filter(|_| is_foreign))
+    }
+
+    /// For a command that exports nothing, and so does not need the exporters' secrets.
+    pub fn settings_without_telemetry(&self, home: &Home) -> Result<Settings> {
+        self.settings_with(
+            home,
+            &Global::open(home, self.config.as_deref())?.without_telemetry(),
+            None,
+        )
     }
 
     pub(super) fn settings_with(
@@ -75,6 +87,17 @@ impl Selection {
             }
         }
         Ok(vec![self.state(home, profile.as_ref(), id)])
+    }
+
+    /// A client has its own timeout, and two servers must not both list our meta-tools. So only a
+    /// hand-written profile gets the Go tool's defaults, and the gateway gets its timeout.
+    fn default_governance(&self, profile: Option<&Profile>) -> Governance {
+        let is_hand_written = profile.is_some_and(|profile| !profile.content.wrapped);
+        Governance {
+            meta_tools: is_hand_written && !self.is_gateway,
+            timeout_ms: if is_hand_written || self.is_gateway { 300_000 } else { 0 },
+            ..Governance::default()
+        }
     }
 
     fn open_profile(&self, home: &Home) -> Result<Option<Profile>> {
@@ -140,7 +163,7 @@ impl Selection {
         fallback: Option<PolicySource>,
     ) -> Result<Settings> {
         let telemetry = global.telemetry(&mut expander)?;
-        let mut governance = global.governance(&telemetry);
+        let mut governance = global.governance(self.default_governance(profile), &telemetry);
         if let Some(profile) = profile {
             governance = profile.content.governance.apply_to(governance);
         }
@@ -180,6 +203,7 @@ impl Selection {
             login.extend(["--server-id", &state.id]);
         }
 
+        let repeatable = profile.iter().flat_map(|profile| &profile.content.repeatable);
         let masks = profile.iter().flat_map(|profile| &profile.content.mask).chain(&self.masks);
         let mut source_files = vec![global.path.clone()];
         source_files.extend(profile.map(|profile| profile.path.clone()));
@@ -191,6 +215,7 @@ impl Selection {
             upstream,
             governance: self.governance.apply_to(governance),
             masks: masks.cloned().collect(),
+            repeatable: repeatable.chain(&self.repeatable).cloned().collect(),
             policy,
             policy_is_shared: false,
             root: root.or_else(|| profile?.root()),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::home::{Home, ServerState, locate};
+use crate::base::text::shell_quote;
 use crate::base::wildcard::Wildcard;
 use crate::http::client::TlsFiles;
 
@@ -21,6 +22,8 @@ pub struct Settings {
     pub upstream: Upstream,
     pub governance: Governance,
     pub masks: Vec<Wildcard>,
+    /// Tools that the gates on repeats leave alone.
+    pub repeatable: Vec<Wildcard>,
     pub policy: Option<PolicySource>,
     /// Whether the policy is the gateway's `mcp.policy`, and that gateway has several servers.
     pub policy_is_shared: bool,
@@ -58,6 +61,19 @@ pub struct GatewayTls {
 }
 
 impl Settings {
+    /// One of our commands as the user must type it, in a terminal that may have another home.
+    pub fn operator_command(&self, command: &str, names_server: bool) -> String {
+        let quoted = |path: &std::path::Path| shell_quote(&path.to_string_lossy()).into_owned();
+        let home = std::env::var_os("MCP_GUARDIAN_HOME")
+            .map(|_| format!("MCP_GUARDIAN_HOME={} ", quoted(self.home.path())));
+        let server = match self.state_dir.starts_with(self.home.state_root()) {
+            _ if !names_server => String::new(),
+            true => format!(" --server-id {}", shell_quote(&self.server_id)),
+            false => format!(" --state-dir {}", quoted(&self.state_dir)),
+        };
+        format!("`{}mcp-guardian {command}{server}`", home.unwrap_or_default())
+    }
+
     pub fn state(&self) -> ServerState {
         ServerState { id: self.server_id.clone(), dir: self.state_dir.clone() }
     }
@@ -222,6 +238,8 @@ pub struct Governance {
     /// Zero keeps receipts for ever.
     pub max_receipt_age_days: u64,
     pub repeats: Repeats,
+    /// How often a call may have the same result before it has to wait.
+    pub free_repeats: u32,
     pub meta_tools: bool,
     pub pins: PinMode,
     pub approvals: ApprovalRoute,
@@ -234,12 +252,13 @@ impl Default for Governance {
     fn default() -> Self {
         Self {
             enforcement: Enforcement::Strict,
-            schema: SchemaMode::Strict,
+            schema: SchemaMode::Lenient,
             max_calls: 0,
-            timeout_ms: 300_000,
+            timeout_ms: 0,
             max_receipt_age_days: 0,
             repeats: Repeats::Call,
-            meta_tools: true,
+            free_repeats: 20,
+            meta_tools: false,
             pins: PinMode::Hold,
             approvals: ApprovalRoute::Auto,
             approval_timeout_seconds: 300,
@@ -259,6 +278,7 @@ pub enum Enforcement {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SchemaMode {
+    Lenient,
     Strict,
     Warn,
     Off,
@@ -269,6 +289,7 @@ pub enum SchemaMode {
 pub enum Repeats {
     Call,
     Target,
+    Off,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

@@ -7,6 +7,7 @@ mod keys;
 mod mcp;
 mod origins;
 mod page;
+mod runs;
 
 pub use mcp::SessionLimits;
 
@@ -14,6 +15,7 @@ use self::api::Api;
 use self::keys::Keys;
 use self::mcp::Endpoint;
 pub use self::origins::Origins;
+use self::runs::Runs;
 use crate::base::clock::unix_ms;
 use crate::base::encoding::percent_decode;
 use crate::base::text::shorten;
@@ -35,6 +37,7 @@ pub struct Gateway {
     keys: Keys,
     origins: Origins,
     endpoints: Vec<Endpoint>,
+    runs: Runs,
 }
 
 impl Gateway {
@@ -47,7 +50,8 @@ impl Gateway {
     ) -> Result<Self> {
         let keys = Keys::open(&home)?;
         let origins = Origins { allowed: settings.allowed_origins, is_local_only };
-        let mut gateway = Self { home, keys, origins, endpoints: Vec::new() };
+        let mut gateway =
+            Self { home, keys, origins, endpoints: Vec::new(), runs: Runs::default() };
         for mut server in settings.servers {
             let id = server.settings.server_id.clone();
             let keys = [&gateway.keys.gateway, &gateway.keys.operator];
@@ -154,7 +158,8 @@ impl Gateway {
             let cause = format!("`{}` is not among `mcp.servers` ({known})", shorten(&server, 128));
             return Err(Rejection::new(404, cause));
         };
-        endpoint.serve(exchange)
+        let run = self.runs.of(&self.home, exchange.head());
+        endpoint.serve(exchange, &run)
     }
 }
 

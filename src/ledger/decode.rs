@@ -66,6 +66,7 @@ struct Line {
     gate: Option<Gate>,
     mode: Mode,
     in_scope: Option<bool>,
+    would_ask: Option<bool>,
     rule: Option<String>,
     policy: Option<String>,
     reason: Option<String>,
@@ -98,6 +99,7 @@ impl Line {
                 mode: self.mode,
                 approval_id: self.approval,
                 in_scope: self.in_scope,
+                would_ask: self.would_ask,
                 traceparent: self.traceparent,
                 outcome: if self.blocked { CallOutcome::Blocked } else { CallOutcome::Running },
                 ..Call::default()

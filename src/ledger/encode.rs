@@ -74,6 +74,9 @@ impl Encoder<'_> {
         if decision.mode != Mode::Enforce {
             self.field("mode", &decision.mode);
         }
+        if decision.action == Action::ShadowDeny {
+            self.field("wouldAsk", &decision.would_ask);
+        }
         if let Some(in_scope) = &decision.in_scope {
             self.field("inScope", in_scope);
         }

@@ -55,6 +55,8 @@ pub struct Call {
     pub mode: Mode,
     pub approval_id: Option<String>,
     pub in_scope: Option<bool>,
+    /// Under `shadow_deny`, whether the call would have been held for approval instead of denied.
+    pub would_ask: Option<bool>,
     pub traceparent: Option<String>,
     pub outcome: CallOutcome,
     pub duration_us: Option<u64>,

@@ -46,6 +46,8 @@ pub struct DecisionRecord<'a> {
     pub approval_id: Option<&'a str>,
     /// For a mutating call under a declared intent.
     pub in_scope: Option<bool>,
+    /// Under `shadow_deny`, whether the call would have been held for approval instead of denied.
+    pub would_ask: bool,
     /// The W3C trace context of the request's `_meta`, not yet checked.
     pub traceparent: Option<&'a str>,
 }

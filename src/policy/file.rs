@@ -10,7 +10,7 @@ use crate::ledger::Action;
 use crate::syntax::sql::Dialect;
 
 /// A key of a rule, and what is wrong with it.
-pub type Fault = (&'static str, String);
+pub type RuleError = (&'static str, String);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -73,6 +73,7 @@ pub struct Server {
     pub groups: Ordered<Rule>,
     pub secrets: SecretsLayer,
     pub resources: Option<Resources>,
+    pub prompts: Option<Prompts>,
     pub server_requests: ServerRequests,
     #[serde(deserialize_with = "not_null")]
     pub sandbox: Option<Sandbox>,
@@ -123,6 +124,12 @@ pub struct Resources {
     pub action: Option<Action>,
     #[serde(default, deserialize_with = "not_null")]
     pub uris: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prompts {
+    pub action: Action,
 }
 
 #[derive(Default, Deserialize)]
@@ -181,14 +188,13 @@ impl Rule {
 }
 
 impl ServerRequests {
-    /// Each permission that is given, with its key and its method.
-    pub fn given(&self) -> impl Iterator<Item = (Permission, &'static str, &'static str)> {
-        let all = [
+    /// Each permission, if it is given, with its key and its method.
+    pub fn all(&self) -> [(Option<Permission>, &'static str, &'static str); 3] {
+        [
             (self.sampling, "sampling", "sampling/createMessage"),
             (self.elicitation, "elicitation", "elicitation/create"),
             (self.roots, "roots", "roots/list"),
-        ];
-        all.into_iter().filter_map(|(permission, key, method)| Some((permission?, key, method)))
+        ]
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::checks::hosts::{host_of, host_pattern};
-use super::file::{Fault, Rule, Server};
+use super::file::{Rule, RuleError, Server};
 use super::index::ToolIndex;
 use super::load::{PolicyText, bases};
 use super::pattern::Glob;
@@ -29,7 +29,7 @@ pub fn validate_text(text: &str) -> Result<Validation> {
     PolicyText::parse(text, Path::new("policy"))?.validate()
 }
 
-type Remarks = Vec<Fault>;
+type Remarks = Vec<RuleError>;
 
 impl PolicyText {
     pub fn validate(&self) -> Result<Validation> {

@@ -3,17 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::checks::paths::{Bases, rests_on_root};
-use super::file::{self, Fault, File, Mode, Permission, Sandbox, Server};
+use super::compiled::Policy;
+use super::file::{self, File, Mode, Permission, RuleError, Sandbox, Server};
 use super::index::ToolIndex;
+use super::path_patterns::{Bases, rests_on_root};
+use super::presets::preset_text;
 use super::resources::ResourceRule;
 use super::rule::Rule;
-use super::{Policy, location, preset_text};
+use super::rule::plain_action;
 use crate::base::crypto::short_hash;
 use crate::base::files::directory_of;
 use crate::base::text::did_you_mean;
 use crate::base::{Context, Error, Result, warn};
-use crate::config::{Format, PRESET_NAMES, PolicySource, Source, file_text};
+use crate::config::{Format, PRESET_NAMES, PolicySource, Settings, Source, file_text};
+use crate::facts::Tool;
+use crate::facts::disk::real_path;
+use crate::facts::path::expand;
 use crate::ledger::Action;
 
 /// A policy that has been read, but not yet applied to a server or a root.
@@ -88,7 +93,7 @@ impl PolicyText {
         let bases = bases(given.unwrap_or(Path::new(".")));
         if entries.iter().any(|(_, server)| uses_root(server)) {
             let is_too_wide = bases.root.parent().is_none()
-                || bases.user_home.as_deref().map(location::settle).as_ref() == Some(&bases.root);
+                || bases.user_home.as_deref().map(real_path).as_ref() == Some(&bases.root);
             if given.is_none() && is_too_wide {
                 return Err(Error::new(format!(
                     "the policy's `./` would mean {}, only because that is the working directory; name the project's directory with --root DIR",
@@ -117,7 +122,8 @@ impl PolicyText {
             server.sandbox.is_some()
                 || server.secrets != Default::default()
                 || server.resources.is_some()
-                || server.server_requests.given().any(|(given, ..)| given == Permission::Deny)
+                || server.prompts.is_some()
+                || server.server_requests.all().iter().any(|it| it.0 == Some(Permission::Deny))
         };
         let is_strict = matches!(self.file.fallback(), Action::Deny | Action::Confirm)
             && !entries.iter().any(|(_, server)| guards_more(server));
@@ -143,51 +149,76 @@ impl PolicyText {
         bases: &Arc<Bases>,
     ) -> Result<Policy> {
         let (mut rules, mut index) = (Vec::new(), ToolIndex::default());
+        let mut file_reader = None;
         for (id, server) in entries {
             for (list, name, written) in server.rules() {
-                let fault = |(key, cause): (&str, String)| {
+                let place_error = |(key, cause): (&str, String)| {
                     self.source.error_at(&["servers", id, list, name, key], cause)
                 };
                 if list == "tools" && written.tools.is_some() {
-                    return Err(fault(("tools", "only a rule under `groups` has `tools`".into())));
+                    return Err(place_error((
+                        "tools",
+                        "only a rule under `groups` has `tools`".into(),
+                    )));
                 } else if list == "tools" {
                     index.add_tool(name, rules.len());
                 }
                 for pattern in written.tools.iter().flatten() {
                     index.add_pattern(pattern, rules.len());
                 }
+                let mut names = written.tools.iter().flatten().map(String::as_str).chain([name]);
+                if written.checks_paths() && names.any(|name| !Tool::named(name).may_mutate()) {
+                    file_reader.get_or_insert(rules.len());
+                }
                 let action = self.file.action_of(server, written);
                 let rule = Rule::compile(format!("{id}.{list}.{name}"), action, written, bases);
-                rules.push(rule.map_err(fault)?);
+                rules.push(rule.map_err(place_error)?);
             }
         }
         let unlisted = Server::default();
         let (id, server) =
             if let [(id, server)] = entries { (id.as_str(), server) } else { (id, &unlisted) };
-        let fault = |(key, cause): Fault| self.source.error_at(&["servers", id, key], cause);
+        let place_error =
+            |(key, cause): RuleError| self.source.error_at(&["servers", id, key], cause);
         let action = server.default_action.unwrap_or(self.file.fallback());
-        let default = Rule::compile(format!("{id}.default"), action, &file::Rule::default(), bases);
-        let resources = server.resources.as_ref().map(|written| ResourceRule::new(id, written));
+        let plain_rule = |key: &str, action| {
+            Rule::compile(format!("{id}.{key}"), action, &file::Rule::default(), bases)
+                .map_err(place_error)
+        };
+        let prompts = server.prompts.as_ref().map(|written| {
+            plain_rule("prompts", plain_action("prompts", written.action).map_err(place_error)?)
+        });
+        let resources =
+            server.resources.as_ref().map(|written| ResourceRule::new(id, written, &real_path));
         let sandbox = server.sandbox.as_ref().map(|written| locate_sandbox(written, &bases.root));
-        let request =
-            |(permission, key, method)| (method, permission, format!("{id}.server_requests.{key}"));
+        let server_requests =
+            server.server_requests.all().into_iter().map(|(given, key, method)| {
+                let action = given
+                    .map(|it| if it == Permission::Allow { Action::Allow } else { Action::Deny });
+                let rule =
+                    action.map(|action| plain_rule(&format!("server_requests.{key}"), action));
+                Ok((method, rule.transpose()?))
+            });
         Ok(Policy {
             version: self.version.clone(),
             is_shadow: self.file.mode == Mode::Shadow,
             hides_denied: self.file.hide_denied_tools.unwrap_or(true),
+            root: bases.root.clone(),
+            file_reader: index.find("read_file").or(file_reader),
             rules,
             index,
-            default: default.map_err(fault)?,
+            default: plain_rule("default", action)?,
+            prompts: prompts.transpose()?,
             secrets: self.file.secrets_of(server),
-            resources: resources.transpose().map_err(fault)?,
-            server_requests: server.server_requests.given().map(request).collect(),
-            sandbox: sandbox.transpose().map_err(|cause| fault(("sandbox", cause)))?,
+            resources: resources.transpose().map_err(place_error)?,
+            server_requests: server_requests.collect::<Result<_>>()?,
+            sandbox: sandbox.transpose().map_err(|cause| place_error(("sandbox", cause)))?,
         })
     }
 }
 
 pub(super) fn bases(root: &Path) -> Arc<Bases> {
-    Arc::new(Bases { root: location::settle(root), user_home: std::env::home_dir() })
+    Arc::new(Bases { root: real_path(root), user_home: std::env::home_dir() })
 }
 
 fn uses_root(server: &Server) -> bool {
@@ -204,7 +235,7 @@ fn uses_root(server: &Server) -> bool {
 
 fn place(path: &Path, base: &Path) -> std::result::Result<PathBuf, String> {
     let text = path.to_string_lossy();
-    let expanded = location::expand(&text, std::env::home_dir().as_deref())
+    let expanded = expand(&text, std::env::home_dir().as_deref())
         .map_err(|cause| format!("`{text}` {cause}"))?;
     Ok(base.join(expanded).components().collect())
 }
@@ -227,4 +258,11 @@ fn locate_sandbox(written: &Sandbox, root: &Path) -> std::result::Result<Sandbox
         write: locate_all(&written.write)?,
         network: written.network,
     })
+}
+
+/// The policy that the settings name, compiled for their server.
+pub fn load_policy(settings: &Settings) -> Result<Option<Arc<Policy>>> {
+    let Some(source) = &settings.policy else { return Ok(None) };
+    let (id, root) = (&settings.server_id, settings.root.as_deref());
+    Ok(Some(Arc::new(PolicyText::open(source)?.compile(id, root, settings.policy_is_shared)?)))
 }

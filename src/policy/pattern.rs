@@ -3,9 +3,10 @@
 //! `glob` is linear as long as `*` may match anything. It backtracks when `*` has to stop at `/`,
 //! so a path is matched one name at a time.
 
-use std::path::{Component, Components, Path};
+use std::path::{Component, Components, Path, PathBuf};
 
 use crate::base::wildcard::Wildcard;
+use crate::facts::path::{IGNORES_CASE, below};
 
 /// `*`, `?` and `[a-z]`. A bracket that opens no valid set stands for itself.
 #[derive(Debug, Clone)]
@@ -83,25 +84,6 @@ fn after<'t>(text: &'t str, part: &String) -> Option<&'t str> {
     text.contains(part).then(|| Some(text.split_once(part)?.1))?
 }
 
-/// Where `.ENV` opens `.env`, as it does on the usual file systems of macOS and Windows.
-const IGNORES_CASE: bool = cfg!(any(target_os = "macos", windows));
-
-/// The part of `path` below `directory`. Both are absolute, and free of `.` and `..`.
-pub fn below<'p>(path: &'p Path, directory: &Path) -> Option<&'p Path> {
-    if IGNORES_CASE {
-        let mut names = path.components();
-        let mut is_next = |name: Component<'_>| {
-            names.next().is_some_and(|own| own.as_os_str().eq_ignore_ascii_case(name))
-        };
-        return directory.components().all(&mut is_next).then_some(names.as_path());
-    }
-    let (whole, start) =
-        (path.as_os_str().as_encoded_bytes(), directory.as_os_str().as_encoded_bytes());
-    let rest = whole.strip_prefix(start.strip_suffix(b"/").unwrap_or(start))?;
-    let rest = if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? };
-    str::from_utf8(rest).map(Path::new).ok().or_else(|| path.strip_prefix(directory).ok())
-}
-
 /// A glob for a relative path. `None` stands for `**`: any number of names, or none.
 #[derive(Debug, Clone)]
 pub struct PathGlob(Vec<Option<Glob>>);
@@ -150,4 +132,25 @@ fn matches_name(glob: &Glob, name: Component<'_>) -> bool {
     // Frameworks give folders names such as `[id]`, and people write them as they are.
     let matches = |name: &str| glob.matches(name) || glob.as_str() == name;
     if IGNORES_CASE { matches(&name.to_lowercase()) } else { matches(&name) }
+}
+
+/// A pattern of `paths` or `deny_paths`.
+pub struct PathPattern {
+    /// `None` for a pattern that applies at any depth, inside the root or outside it.
+    pub directory: Option<PathBuf>,
+    pub rest: PathGlob,
+}
+
+impl PathPattern {
+    pub fn matches(&self, path: &Path, root: &Path) -> bool {
+        match &self.directory {
+            Some(directory) => below(path, directory).is_some_and(|rest| self.rest.matches(rest)),
+            // `**/private/**` is not about the folders above the root.
+            None => {
+                self.rest.matches(path)
+                    && below(path, root)
+                        .is_none_or(|rest| self.rest.matches(rest) || !self.rest.matches(root))
+            }
+        }
+    }
 }

@@ -1,12 +1,14 @@
-//! The rule for `resources/read`.
+//! The `resources` rule, which judges URIs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::checks::{listed, shown};
-use super::file::{Fault, Resources};
-use super::location::{self, ProcessLinks};
+use super::file::{Resources, RuleError};
 use super::pattern::Glob;
+use super::reason::{listed, quoted};
+use super::rule::{Evaluation, plain_action};
 use crate::base::encoding::percent_decode;
+use crate::facts::path::{after_file_scheme, expand};
+use crate::facts::{Destination, PathFact};
 use crate::ledger::Action;
 
 pub struct ResourceRule {
@@ -35,14 +37,14 @@ fn file_uri(path: &Path) -> String {
     format!("file://{}", path.display())
 }
 
-fn compile(pattern: &str) -> Vec<Glob> {
+fn compile(pattern: &str, real_path: &dyn Fn(&Path) -> PathBuf) -> Vec<Glob> {
     let pattern = spell_plainly(pattern);
     let glob = Glob::new(&pattern);
     let directory =
         glob.prefix().rsplit_once('/').and_then(|(start, _)| start.strip_prefix("file://"));
     let resolved = directory.filter(|directory| directory.starts_with('/')).map(|directory| {
         Glob::new(
-            &(file_uri(&location::settle(Path::new(directory)))
+            &(file_uri(&real_path(Path::new(directory)))
                 + &pattern["file://".len() + directory.len()..]),
         )
     });
@@ -57,8 +59,8 @@ fn matches(glob: &Glob, uri: &str) -> bool {
         && (!has_wild_host || Glob::new(&pattern[..end]).matches(&uri[..origin_length(uri)]))
 }
 
-/// What a server might take the URI for. `None` if that cannot be told.
-fn readings(uri: &str) -> Option<Vec<String>> {
+/// What a server might take the URI for, the real file first. `None` if that cannot be told.
+fn readings(uri: &str, file: Option<&PathFact<'_>>) -> Option<Vec<String>> {
     let plain = spell_plainly(uri);
     let path = plain[origin_length(uri)..].split(['?', '#']).next().unwrap_or_default();
     if plain.contains(char::is_control)
@@ -67,46 +69,52 @@ fn readings(uri: &str) -> Option<Vec<String>> {
     {
         return None;
     }
-    if location::after_file_scheme(uri).is_none() {
+    if after_file_scheme(uri).is_none() {
         return Some(vec![plain]);
     }
-    let path = location::expand(uri, None).ok().filter(|_| !uri.contains(['?', '#']))?;
-    let normal = location::normalize(&path, Path::new("/"));
-    Some(vec![file_uri(&location::resolve(&normal, ProcessLinks::Refuse).ok()?), file_uri(&normal)])
+    expand(uri, None).ok().filter(|_| !uri.contains(['?', '#']))?;
+    let reading = file?.readings.first()?;
+    matches!(reading.destination, Destination::AsNamed | Destination::Linked(_))
+        .then(|| vec![file_uri(reading.real()), file_uri(&reading.named)])
 }
 
 impl ResourceRule {
-    pub fn new(server_id: &str, written: &Resources) -> Result<Self, Fault> {
-        let action = written.action.unwrap_or(Action::Allow);
-        if matches!(action, Action::Transform | Action::RateLimit) {
-            let cause = "the action is one of allow, deny, confirm and shadow_deny";
-            return Err(("resources", cause.into()));
-        }
-        let uris = written
-            .uris
-            .as_ref()
-            .map(|uris| (uris.iter().flat_map(|uri| compile(uri)).collect(), listed(uris)));
+    /// `real_path` follows the links in a folder that a pattern names.
+    pub fn new(
+        server_id: &str,
+        written: &Resources,
+        real_path: &dyn Fn(&Path) -> PathBuf,
+    ) -> Result<Self, RuleError> {
+        let action = plain_action("resources", written.action.unwrap_or(Action::Allow))?;
+        let compile_all =
+            |uris: &[String]| uris.iter().flat_map(|uri| compile(uri, real_path)).collect();
+        let uris = written.uris.as_ref().map(|uris| (compile_all(uris), listed(uris)));
         Ok(Self { id: format!("{server_id}.resources"), action, uris })
     }
 
-    /// The action, and the reason if it is not the action's own.
-    pub fn judge(&self, uri: &str) -> (Action, Option<String>) {
-        let Some((patterns, written)) = &self.uris else { return (self.action, None) };
-        let deny = |reason| (Action::Deny, Some(reason));
-        let Some(readings) = readings(uri) else {
-            return deny(format!(
-                "The URI {} is ambiguous. Give it as the server lists it.",
-                shown(uri)
-            ));
+    /// Whether it denies every resource.
+    pub fn denies_all(&self) -> bool {
+        self.action == Action::Deny && self.uris.is_none()
+    }
+
+    /// `None` if the rule denies only other resources, and so says nothing of this one.
+    pub fn evaluate(&self, uri: &str, file: Option<&PathFact<'_>>) -> Option<Evaluation<'_>> {
+        let by_action = || Evaluation::new(self.action, &self.id, "this resource");
+        let Some((patterns, written)) = &self.uris else { return Some(by_action()) };
+        let Some(readings) = readings(uri, file) else {
+            let reason =
+                format!("The URI {} is ambiguous. Give it as the server lists it.", quoted(uri));
+            return Some(Evaluation::failed(&self.id, reason));
         };
         let is_listed = |uri: &String| patterns.iter().any(|pattern| matches(pattern, uri));
         match self.action {
-            Action::Deny | Action::ShadowDeny if readings.iter().any(is_listed) => {
-                (self.action, None)
+            Action::Deny | Action::ShadowDeny => readings.iter().any(is_listed).then(by_action),
+            _ if readings.first().is_some_and(is_listed) => Some(by_action()),
+            _ => {
+                let reason =
+                    format!("The resource {} is not allowed. Read only {written}.", quoted(uri));
+                Some(Evaluation::failed(&self.id, reason))
             }
-            Action::Deny | Action::ShadowDeny => (Action::Allow, None),
-            _ if readings.first().is_some_and(is_listed) => (self.action, None),
-            _ => deny(format!("The resource {} is not allowed. Read only {written}.", shown(uri))),
         }
     }
 }

@@ -1,22 +1,81 @@
-//! One compiled rule, and its answer to a call.
+//! One compiled rule, and its answer to a request.
 
 use std::sync::Arc;
 
-use super::checks::paths::Bases;
-use super::checks::{Checks, reread};
-use super::file::{self, Fault};
-use super::keys::same_key;
-use super::rate::{MAX_LIMIT, Rate};
+use super::checks::Checks;
+use super::file::{self, RuleError};
+use super::path_patterns::Bases;
+use crate::facts::names::same_key;
+use crate::facts::{Facts, PathFact, Subject};
 use crate::json::{Edits, Json, Kind};
 use crate::ledger::Action;
+
+const MAX_RATE_LIMIT: u32 = 1_000_000;
 
 pub struct Rule {
     pub id: String,
     pub action: Action,
-    pub rate: Option<Rate>,
+    rate: Option<Rate>,
     checks: Checks,
     remove_fields: Vec<String>,
     max_limit: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rate {
+    pub limit: u32,
+    pub window_ms: u64,
+}
+
+/// What a rule says of a request. The engine applies shadow mode to it later.
+#[must_use]
+#[derive(Debug)]
+pub struct Evaluation<'p> {
+    pub action: Action,
+    pub rule_id: &'p str,
+    /// Why, and what to do next. Empty when the request is allowed.
+    pub reason: String,
+    /// The arguments with their relative paths made absolute, if they had any.
+    pub arguments: Option<String>,
+    /// The limit that the request still has to pass.
+    pub rate: Option<Rate>,
+}
+
+impl<'p> Evaluation<'p> {
+    /// `subject` completes the sentence "The policy denies …".
+    pub(super) fn new(action: Action, rule_id: &'p str, subject: &str) -> Self {
+        let reason = match action {
+            Action::Deny => {
+                format!("The policy denies {subject}. Go on without it, or ask the user.")
+            }
+            Action::ShadowDeny => format!("The policy would deny {subject}."),
+            Action::Confirm => format!("The policy asks for the user's approval of {subject}."),
+            Action::Allow | Action::Transform | Action::RateLimit => String::new(),
+        };
+        Self { action, rule_id, reason, arguments: None, rate: None }
+    }
+
+    /// A check has failed.
+    pub(super) fn failed(rule_id: &'p str, reason: String) -> Self {
+        Self { action: Action::Deny, rule_id, reason, arguments: None, rate: None }
+    }
+
+    pub fn strictness(&self) -> u8 {
+        match self.action {
+            Action::Allow | Action::Transform | Action::RateLimit => 0,
+            Action::ShadowDeny => 1,
+            Action::Confirm => 2,
+            Action::Deny => 3,
+        }
+    }
+}
+
+/// The action of `resources` or `prompts`, which have no keys for a transform or a rate.
+pub fn plain_action(key: &'static str, action: Action) -> Result<Action, RuleError> {
+    if matches!(action, Action::Transform | Action::RateLimit) {
+        return Err((key, "the action is one of allow, deny, confirm and shadow_deny".into()));
+    }
+    Ok(action)
 }
 
 impl Rule {
@@ -25,19 +84,15 @@ impl Rule {
         action: Action,
         written: &file::Rule,
         bases: &Arc<Bases>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, RuleError> {
+        let window_seconds = written.window_seconds.map_or(60, |seconds| seconds.get());
         let rate = Rate {
             limit: written.limit.map_or(10, |limit| limit.get()),
-            window_ms: written
-                .window_seconds
-                .map_or(60, |seconds| seconds.get())
-                .saturating_mul(1000),
+            window_ms: window_seconds.saturating_mul(1000),
         };
-        if rate.limit > MAX_LIMIT {
-            return Err((
-                "limit",
-                format!("the highest limit is {MAX_LIMIT}; use a shorter window"),
-            ));
+        if rate.limit > MAX_RATE_LIMIT {
+            let cause = format!("the highest limit is {MAX_RATE_LIMIT}; use a shorter window");
+            return Err(("limit", cause));
         }
         Ok(Self {
             id,
@@ -49,21 +104,44 @@ impl Rule {
         })
     }
 
-    /// The arguments to forward if they differ, and the reason if a check fails.
-    pub fn examine(&self, arguments: Json<'_>) -> (Option<String>, Option<String>) {
-        let transformed =
-            if self.action == Action::Transform { self.transform(arguments) } else { None };
-        let checked = match &transformed {
-            Some(text) => reread(text).and_then(|document| self.checks.run(document.root())),
-            None => self.checks.run(arguments),
-        };
-        match checked {
-            Ok(changed) => (changed.or(transformed), None),
-            Err(reason) => (transformed, Some(reason)),
+    pub fn declared_keys(&self) -> &[(Subject, String)] {
+        &self.checks.declared_keys
+    }
+
+    pub fn checks_paths(&self) -> bool {
+        self.checks.paths.is_some()
+    }
+
+    pub fn evaluate(&self, facts: &Facts<'_>, subject: &str) -> Evaluation<'_> {
+        self.after_checks(subject, || self.checks.run(facts))
+    }
+
+    /// Judges a `file:` resource as a read of that path.
+    pub fn evaluate_file(&self, file: &PathFact<'_>) -> Evaluation<'_> {
+        let paths = self.checks.paths.as_ref();
+        let check = || paths.map_or(Ok(None), |paths| paths.check(file).map(|_| None));
+        self.after_checks("reading this file", check)
+    }
+
+    fn after_checks(
+        &self,
+        subject: &str,
+        check: impl FnOnce() -> Result<Option<String>, String>,
+    ) -> Evaluation<'_> {
+        match if self.action == Action::Deny { Ok(None) } else { check() } {
+            Ok(arguments) => Evaluation {
+                arguments,
+                rate: self.rate,
+                ..Evaluation::new(self.action, &self.id, subject)
+            },
+            Err(reason) => Evaluation::failed(&self.id, reason),
         }
     }
 
-    fn transform(&self, arguments: Json<'_>) -> Option<String> {
+    pub fn transform(&self, arguments: Json<'_>) -> Option<String> {
+        if self.action != Action::Transform {
+            return None;
+        }
         let mut edits = Edits::new(arguments);
         edits.retain_members(arguments, |key| {
             !self.remove_fields.iter().any(|field| same_key(field, key))

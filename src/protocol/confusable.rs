@@ -25,6 +25,11 @@ fn fold_case(name: &str) -> impl Iterator<Item = char> {
     letters.map(move |c| if c.is_ascii() { c.to_ascii_lowercase() } else { fold(c) })
 }
 
+/// The one spelling of all the names that are confusable with this one.
+pub fn folded_name(name: &str) -> String {
+    fold_case(name).collect()
+}
+
 /// Whether the names differ, but a lenient server would treat them as the same.
 pub fn are_confusable(left: &str, right: &str) -> bool {
     left != right && fold_case(left).eq(fold_case(right))

@@ -16,33 +16,51 @@ pub enum Frame<'a> {
     Oversized(&'a [u8]),
 }
 
+/// A message's bytes. They outlive the read, so another thread can go on reading meanwhile.
+#[derive(Default)]
+pub struct Line {
+    bytes: Vec<u8>,
+    is_oversized: bool,
+}
+
+impl Line {
+    /// Hands the message to `take`, and then frees its buffer if that is large.
+    pub fn consume(&mut self, take: impl FnOnce(Frame<'_>)) {
+        take(if self.is_oversized {
+            Frame::Oversized(&self.bytes)
+        } else {
+            Frame::Whole(&self.bytes)
+        });
+        if self.bytes.capacity() > RETAINED_BYTES {
+            self.bytes = Vec::new();
+        }
+    }
+}
+
 pub struct LineReader<R> {
     input: BufReader<R>,
-    line: Vec<u8>,
     limit: usize,
 }
 
 impl<R: Read> LineReader<R> {
     /// `limit` is the size of the largest message, without its line end.
     pub fn new(input: R, limit: usize) -> Self {
-        Self { input: BufReader::with_capacity(READ_BUFFER_BYTES, input), line: Vec::new(), limit }
+        Self { input: BufReader::with_capacity(READ_BUFFER_BYTES, input), limit }
     }
 
-    /// Hands the next line to `take`, and returns false at the end of the stream.
-    pub fn read(&mut self, take: impl FnOnce(Frame<'_>)) -> io::Result<bool> {
-        self.line.clear();
-        if self.extend_line(self.limit + "\r\n".len())? == 0 {
+    /// Reads the next message into `line`. Returns false at the end of the stream.
+    pub fn read(&mut self, line: &mut Line) -> io::Result<bool> {
+        let bytes = &mut line.bytes;
+        if self.refill(bytes, self.limit + "\r\n".len())? == 0 {
             return Ok(false);
         }
-        let message = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
-        let message = message.strip_suffix(b"\r").unwrap_or(message);
-        if message.len() <= self.limit {
-            take(Frame::Whole(message));
+        let message = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        let length = message.strip_suffix(b"\r").unwrap_or(message).len();
+        line.is_oversized = length > self.limit;
+        if line.is_oversized {
+            *bytes = self.extract_envelope(bytes)?;
         } else {
-            take(Frame::Oversized(&self.extract_envelope()?));
-        }
-        if self.line.capacity() > RETAINED_BYTES {
-            self.line = Vec::new();
+            bytes.truncate(length);
         }
         Ok(true)
     }
@@ -52,19 +70,20 @@ impl<R: Read> LineReader<R> {
         self.input.buffer().contains(&b'\n')
     }
 
-    fn extend_line(&mut self, most_bytes: usize) -> io::Result<usize> {
-        (&mut self.input).take(most_bytes as u64).read_until(b'\n', &mut self.line)
+    fn refill(&mut self, bytes: &mut Vec<u8>, most_bytes: usize) -> io::Result<usize> {
+        bytes.clear();
+        (&mut self.input).take(most_bytes as u64).read_until(b'\n', bytes)
     }
 
-    fn extract_envelope(&mut self) -> io::Result<Vec<u8>> {
+    /// Reads on to the end of the line that starts with `bytes`.
+    fn extract_envelope(&mut self, bytes: &mut Vec<u8>) -> io::Result<Vec<u8>> {
         let mut extractor = EnvelopeExtractor::default();
         loop {
-            extractor.feed(&self.line);
-            if self.line.last().is_none_or(|&last| last == b'\n') {
+            extractor.feed(bytes);
+            if bytes.last().is_none_or(|&last| last == b'\n') {
                 return Ok(extractor.finish());
             }
-            self.line.clear();
-            self.extend_line(READ_BUFFER_BYTES)?;
+            self.refill(bytes, READ_BUFFER_BYTES)?;
         }
     }
 }
@@ -85,7 +104,10 @@ mod tests {
                 seen.push(line.len());
             }
         };
-        while reader.read(&mut note).unwrap() {}
+        let mut line = Line::default();
+        while reader.read(&mut line).unwrap() {
+            line.consume(&mut note);
+        }
         assert_eq!(seen, lengths);
     }
 
@@ -100,7 +122,10 @@ mod tests {
                 Frame::Oversized(_) => "oversized".to_owned(),
             });
         };
-        while reader.read(&mut note).unwrap() {}
+        let mut line = Line::default();
+        while reader.read(&mut line).unwrap() {
+            line.consume(&mut note);
+        }
         assert_eq!(seen, ["12345678", "oversized", "oversized", "last"]);
     }
 }

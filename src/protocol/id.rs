@@ -43,6 +43,19 @@ impl RequestId {
         Some(Self { value, spelling: (!is_plain).then(|| raw.into()) })
     }
 
+    /// The id with the other type: `"7"` for `7`, and `7` for `"7"`. Some servers echo a number as
+    /// a string, and the official clients accept that.
+    pub fn retyped(&self) -> Option<Self> {
+        match &self.value {
+            Value::Integer(integer) => Some(Self::text(&integer.to_string())),
+            Value::Text(text) => {
+                let integer = text.parse::<i64>().ok().filter(|it| it.to_string() == **text)?;
+                Some(Self { value: Value::Integer(integer), spelling: None })
+            }
+            Value::Number(_) => None,
+        }
+    }
+
     pub fn text(text: &str) -> Self {
         Self { value: Value::Text(text.into()), spelling: None }
     }

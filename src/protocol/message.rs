@@ -8,8 +8,10 @@ use crate::json::{Json, Kind};
 
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 /// The members of `params` that a decision rests on.
-const PARAMS_KEYS: [&str; 9] = [
+const PARAMS_KEYS: [&str; 11] = [
     "name",
+    "ref",
+    "notifications",
     "arguments",
     "_meta",
     "task",
@@ -19,10 +21,15 @@ const PARAMS_KEYS: [&str; 9] = [
     "requestState",
     "inputResponses",
 ];
-const JUDGED_METHODS: [&str; 6] = [
+const JUDGED_METHODS: [&str; 11] = [
     "tools/call",
     "tools/list",
     "resources/read",
+    "resources/subscribe",
+    "subscriptions/listen",
+    "prompts/get",
+    "completion/complete",
+    "tasks/update",
     "sampling/createMessage",
     "elicitation/create",
     "roots/list",

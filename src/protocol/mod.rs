@@ -9,9 +9,9 @@ mod message;
 mod partial;
 mod reply;
 
-pub use confusable::{are_confusable, reject_confusable_keys};
+pub use confusable::{are_confusable, folded_name, reject_confusable_keys};
 pub use extract::EnvelopeExtractor;
-pub use framing::{Frame, LineReader, RETAINED_BYTES};
+pub use framing::{Frame, Line, LineReader, RETAINED_BYTES};
 pub use id::RequestId;
 pub use message::{Message, Sender};
 pub use partial::PartialEnvelope;

@@ -34,6 +34,7 @@ pub const CALL_FIELDS: &[(&str, Getter)] = &[
     ("unsigned", |_, call| call.unsigned.then_some(Value::Flag(true))),
     ("seq", |entry, _| Some(Value::Count(entry.seq))),
     ("hash", |entry, _| Value::text(&entry.hash)),
+    ("wouldAsk", |_, call| call.would_ask.map(Value::Flag)),
 ];
 
 impl JsonWriter {

@@ -98,7 +98,11 @@ impl Line {
             took.as_deref(),
             call.unsigned.then_some("[unsigned]"),
             (call.in_scope == Some(false)).then_some("[out of scope]"),
-            (call.action == Action::ShadowDeny).then_some("[would be blocked]"),
+            (call.action == Action::ShadowDeny).then_some(if call.would_ask == Some(true) {
+                "[would be held]"
+            } else {
+                "[would be blocked]"
+            }),
             is_approved.then_some("[approved]"),
             why.as_deref(),
             error.as_deref(),

@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::from_client::describe_peer;
-use super::outbox::{Address, Slot};
+use super::core::Session;
+use super::in_flight::{MAX_IN_FLIGHT, Purpose};
+use super::negotiation::describe_peer;
+use super::outbox::{Address, ReplyToken};
+use super::redaction::redact;
 use super::refusal::own_error;
-use super::requests::{MAX_IN_FLIGHT, Open, Purpose};
-use super::{Now, Session};
+use super::results::Response;
 use crate::base::stderr;
 use crate::base::text::{prefix, without_bom};
 use crate::config::PolicySource;
@@ -16,25 +18,19 @@ use crate::protocol::{
     EnvelopeExtractor, ErrorCode, Frame, Message, PartialEnvelope, RequestId, Sender, meta,
 };
 
-/// The envelope and the members of a result or of `params`. Nothing deeper is read, as a rule.
-const OUTLINE_LEVELS: usize = 2;
-
-pub(super) type Outcome<'a> = Result<Json<'a>, Json<'a>>;
-
-/// Checks a value that lies below the message's outline for repeated keys.
-pub(super) fn opened(value: Option<Json<'_>>, levels: usize) -> Option<Document<'_>> {
-    Document::outline(value?.raw(), levels).ok()
-}
+/// Repeated keys are refused in the envelope, and among the members of a result or of `params`.
+const CHECKED_LEVELS: usize = 2;
 
 impl Session {
-    pub fn on_server_frame(&mut self, frame: Frame<'_>, now: Now) {
-        self.advance(now);
+    pub fn on_server_frame(&mut self, frame: Frame<'_>) {
         let bytes = match frame {
-            _ if self.ending.is_some() => return,
+            _ if self.has_ended() => return,
             Frame::Whole(bytes) => without_bom(bytes),
             Frame::Oversized(envelope) => {
                 let cause = self.too_large();
-                self.warn(&format!("a message from the server was refused: {cause}"));
+                self.enforcer
+                    .recorder
+                    .warn(&format!("a message from the server was refused: {cause}"));
                 return self.refuse_server_frame(envelope, &cause);
             }
         };
@@ -44,7 +40,7 @@ impl Session {
         match text.trim_ascii_start().bytes().next() {
             None => {}
             Some(b'[') => self.server_batch(&text),
-            Some(_) => self.server_message(&text, Slot::single(0)),
+            Some(_) => self.server_message(&text, ReplyToken::single(0)),
         }
     }
 
@@ -53,24 +49,24 @@ impl Session {
         let members = batch.as_ref().map_or(Json::EMPTY_OBJECT, Document::root).items();
         let count = members.clone().take(MAX_IN_FLIGHT + 1).count();
         if !(1..=MAX_IN_FLIGHT).contains(&count)
-            || members.clone().all(|member| member.kind() != Kind::Object)
+            || members.clone().all(|it| it.kind() != Kind::Object)
         {
-            return self.server_babbles(
+            return self.on_stray_output(
                 text,
                 &format!("it is not a batch of 1 to {MAX_IN_FLIGHT} messages"),
             );
         }
-        for (member, slot) in members.zip(self.outbox.server.batch_slots(0, count)) {
-            self.server_message(member.raw(), slot);
+        for (member, token) in members.zip(self.outbox.server.batch_tokens(count)) {
+            self.server_message(member.raw(), token);
         }
     }
 
-    fn server_message(&mut self, text: &str, slot: Slot) {
-        let document = Document::outline(text, OUTLINE_LEVELS);
+    fn server_message(&mut self, text: &str, token: ReplyToken) {
+        let document = Document::outline(text, CHECKED_LEVELS);
         let root = document.as_ref().map(Document::root).map_err(ToString::to_string);
         match root.and_then(|root| Ok((root, Message::read(root, Sender::Server)?))) {
             Ok((_, Message::Request { id, method, .. })) => {
-                return self.server_asks(id, &method, text, slot);
+                return self.server_asks(id, &method, text, token);
             }
             Ok((root, Message::Response { id: Some(id), outcome })) => {
                 self.server_answers(&id, text, root, outcome)
@@ -79,13 +75,13 @@ impl Session {
             Ok((root, Message::Notification { method, params })) => {
                 self.server_notifies(&method, text, root, params)
             }
-            Err(cause) => self.server_babbles(text, &cause),
+            Err(cause) => self.on_stray_output(text, &cause),
         }
-        self.outbox.server.leave_unanswered(slot);
+        self.outbox.server.answer(token, "");
     }
 
-    /// Most such output is a log line. If it was meant as a message, nobody is left waiting.
-    fn server_babbles(&mut self, text: &str, cause: &str) {
+    /// Most such output is a log line. If it was meant as a message, nobody is left waiting for it.
+    fn on_stray_output(&mut self, text: &str, cause: &str) {
         stderr::write_line(text);
         if text.trim_ascii_start().starts_with(['{', '[']) {
             self.refuse_server_frame(&EnvelopeExtractor::extract(text.as_bytes()), cause);
@@ -96,11 +92,12 @@ impl Session {
         for message in PartialEnvelope::of(envelope).0 {
             match message.id {
                 Some(id) if message.is_response => {
-                    self.fail_request(&id, &format!("the server's answer was refused: {cause}"))
+                    let id = self.open.answered_by(&id).unwrap_or(id);
+                    self.fail_request(&id, &format!("the server's answer was refused: {cause}"));
                 }
                 Some(id) if message.is_request => {
                     let reply = own_error(&id, ErrorCode::InvalidRequest, cause);
-                    self.outbox.server.decline(Slot::single(0), &reply);
+                    self.outbox.server.decline(ReplyToken::single(0), &reply);
                 }
                 _ => {}
             }
@@ -109,47 +106,56 @@ impl Session {
 
     fn server_answers(
         &mut self,
-        upstream_id: &RequestId,
+        echoed_id: &RequestId,
         text: &str,
         root: Json<'_>,
-        outcome: Outcome<'_>,
+        response: Response<'_>,
     ) {
-        let Some(Open { slot, id, purpose, .. }) = self.open.remove(upstream_id) else {
-            return self.on_listing_answer(upstream_id, outcome);
+        let Some(mut open) = self.open.answered_by(echoed_id).and_then(|id| self.open.remove(&id))
+        else {
+            return self.on_listing_answer(echoed_id, response);
         };
+        let (Ok(body) | Err(body)) = response;
         let mut edits = Edits::new(root);
-        if id != *upstream_id {
-            edits.set(root, "id", id.to_string());
-            outcome.iter().for_each(|&result| restore_subscription(&mut edits, result, &id));
+        if open.id != *echoed_id {
+            edits.set(root, "id", open.id.to_string());
+            restore_subscription(&mut edits, body, &open.id);
         }
-        let awaits = self.record_awaited_by(&purpose);
-        let mut verdict = match (&purpose, outcome) {
-            (Purpose::Call(_) | Purpose::Task { .. } | Purpose::Content(_), _) => {
-                let (Ok(body) | Err(body)) = outcome;
-                let tool = if let Purpose::Call(running) = &purpose { &*running.tool } else { "" };
-                self.check_requests_in(outcome).map(|()| self.redact(body, tool, &mut edits))
-            }
+        let mut checked = match (&open.purpose, response) {
             (Purpose::Initialize | Purpose::Discover, Ok(result)) => {
-                self.on_greeting(&purpose, result, &mut edits)
+                self.on_greeting(&open.purpose, result, &mut edits)
             }
             (&Purpose::ListTools { is_first_page }, Ok(result)) => {
                 self.edit_tool_list(result, is_first_page, &mut edits)
             }
+            (purpose, _) if open.call.is_some() || matches!(purpose, Purpose::Task { .. }) => {
+                self.check_requests_in(response).map(|()| {
+                    let (tool, run) =
+                        open.call.as_ref().map_or(("", &self.run), |it| (&it.call.name, &it.run));
+                    redact(body, tool, run, &mut self.enforcer, &mut edits);
+                })
+            }
             _ => Ok(()),
         };
-        if verdict.is_ok()
-            && self.outbox.client.gathered_bytes(&slot)
-                > self.guard.settings.governance.max_message_bytes
-        {
-            verdict = Err(format!("the answers to the batch are too large: {}", self.too_large()));
+        let max_bytes = self.enforcer.guard().settings.governance.max_message_bytes;
+        if checked.is_ok() && self.outbox.client.gathered_bytes(&open.token) > max_bytes {
+            checked = Err(format!("the answers to the batch are too large: {}", self.too_large()));
         }
-        match verdict {
-            Ok(()) => {
-                self.observe(purpose, outcome);
-                self.outbox.client.answer_after(awaits, slot, text, &edits.into_splices());
+        if let Err(reason) = checked {
+            return self.answer_with_error(open, Status::Error, &reason);
+        }
+        let awaited = open.call.as_ref().and_then(|call| call.awaited_record());
+        match (open.call.take(), &open.purpose, response) {
+            (Some(call), ..) => self.continuations.on_response(call, response, &mut self.enforcer),
+            (None, Purpose::Task { task_id, is_result: true }, _) => {
+                self.continuations.on_task_result(task_id, response, &mut self.enforcer);
             }
-            Err(reason) => self.answer_with_error(slot, &id, purpose, Status::Error, &reason),
+            (None, Purpose::Task { .. }, Ok(task)) => {
+                self.continuations.on_task_status(task, &mut self.enforcer)
+            }
+            _ => {}
         }
+        self.outbox.client.answer_after(awaited, open.token, text, &edits.into_splices());
     }
 
     /// The result of `initialize` or `server/discover`.
@@ -159,52 +165,47 @@ impl Session {
         result: Json<'a>,
         edits: &mut Edits<'a>,
     ) -> Result<(), String> {
-        let result_meta = opened(result.get("_meta"), 1);
-        let modern_info =
-            result_meta.as_ref().and_then(|known| known.root().get(meta::SERVER_INFO));
-        self.peers.server = describe_peer(result.get("serverInfo").or(modern_info));
-        if let Some(capabilities) = opened(result.get("capabilities"), 2)
-            && let Some(tools) =
-                capabilities.root().get("tools").filter(|tools| tools.kind() == Kind::Object)
+        let peers = &mut self.enforcer.recorder.peers;
+        peers.server =
+            describe_peer(result.get("serverInfo").or(result.find(&["_meta", meta::SERVER_INFO])));
+        if let Some(revision) = result.get_str("protocolVersion") {
+            peers.revision = prefix(&revision, 64).to_owned();
+        }
+        if let Some(tools) =
+            result.find(&["capabilities", "tools"]).filter(|it| it.kind() == Kind::Object)
         {
             let mut announces = tools.get("listChanged").and_then(Json::as_bool) == Some(true);
             if !announces && self.policy_may_change() {
-                let mut promise = Edits::new(capabilities.root());
-                promise.set(tools, "listChanged", "true");
-                edits.set(result, "capabilities", promise.apply());
+                edits.set(tools, "listChanged", "true");
                 announces = true;
             }
-            self.peers.announces_changes = announces && matches!(purpose, Purpose::Initialize);
+            self.negotiated.announces_changes = announces && matches!(purpose, Purpose::Initialize);
         }
-        if let Some(revision) = result.get_str("protocolVersion") {
-            self.peers.revision = prefix(&revision, 64).to_owned();
-        }
-        self.pin_instructions(result, edits)
+        self.edit_instructions(result, edits)
     }
 
     fn policy_may_change(&self) -> bool {
-        matches!(self.guard.settings.policy, Some(PolicySource::File(_)))
+        matches!(self.enforcer.guard().settings.policy, Some(PolicySource::File(_)))
     }
 
     fn server_notifies(&mut self, method: &str, text: &str, root: Json<'_>, params: Json<'_>) {
-        let mut edits = Edits::new(root);
-        let mut address = Address::Unrelated;
-        let params_meta = opened(params.get("_meta"), 1);
+        let (mut edits, mut address) = (Edits::new(root), Address::Unrelated);
         let subscription =
-            params_meta.as_ref().and_then(|known| known.root().get(meta::SUBSCRIPTION_ID));
-        let listen = subscription
-            .and_then(RequestId::from_json)
-            .and_then(|id| Some((self.open.get(&id)?, id)));
-        if let Some((open, upstream_id)) = listen {
-            address = Address::About(open.slot.exchange);
+            params.find(&["_meta", meta::SUBSCRIPTION_ID]).and_then(RequestId::from_json);
+        if let Some((open, upstream_id)) =
+            subscription.and_then(|id| Some((self.open.get(&id)?, id)))
+        {
+            address = Address::About(open.token.exchange);
             if open.id != upstream_id {
                 restore_subscription(&mut edits, params, &open.id);
             }
             if method == "notifications/subscriptions/acknowledged"
                 && matches!(open.purpose, Purpose::Listen { wants_tools: true })
                 && self.policy_may_change()
+                && let Some(filter) =
+                    params.get("notifications").filter(|it| it.kind() == Kind::Object)
             {
-                set_inside(&mut edits, params, "notifications", "toolsListChanged", "true");
+                edits.set(filter, "toolsListChanged", "true");
             }
         }
         match method {
@@ -212,23 +213,26 @@ impl Session {
                 if let Some(token) = params.get("progressToken").and_then(RequestId::from_json) {
                     if let Some(open) = self.open.with_progress_token(&token) {
                         open.heard_ms = self.working_ms;
-                        address = Address::About(open.slot.exchange);
+                        address = Address::About(open.token.exchange);
                     } else if self.open.is_abandoned_token(&token) {
                         return;
                     }
                 }
             }
             "notifications/cancelled" => return self.server_cancels(text, params, edits),
-            "notifications/tools/list_changed" => self.on_tools_changed(),
+            "notifications/tools/list_changed" => {
+                self.tools.outdate();
+                self.listings.outdate();
+            }
             "notifications/tasks" | "notifications/tasks/status" => {
                 if let Err(reason) = self.check_input_requests(params) {
-                    return self.warn(&reason);
+                    return self.enforcer.recorder.warn(&reason);
                 }
-                self.observe_task_status(params);
+                self.continuations.on_task_status(params, &mut self.enforcer);
             }
             _ => {}
         }
-        self.redact(params, "", &mut edits);
+        redact(params, "", &self.run, &mut self.enforcer, &mut edits);
         self.outbox.client.send_spliced(address, text, &edits.into_splices());
     }
 
@@ -248,30 +252,22 @@ impl Session {
             if listen.id != id {
                 edits.set(params, "requestId", listen.id.to_string());
             }
-            let address = Address::About(listen.slot.exchange);
-            self.outbox.client.send_spliced(address, text, &edits.into_splices());
-            self.outbox.client.leave_unanswered(listen.slot);
-        } else if !self.is_approval_question(&id) {
+            self.end_call(listen.call, Status::Cancelled, None);
+            self.outbox.client.send_spliced(
+                Address::About(listen.token.exchange),
+                text,
+                &edits.into_splices(),
+            );
+            self.outbox.client.leave_unanswered(listen.token);
+        } else if self.held.approval_asked_under(&id).is_none() {
             self.outbox.client.send(Address::Unrelated, text);
         }
     }
 }
 
+/// Gives a subscription's tag the id that the client knows.
 fn restore_subscription<'a>(edits: &mut Edits<'a>, holder: Json<'a>, id: &RequestId) {
-    if opened(holder.get("_meta"), 1)
-        .is_some_and(|known| known.root().get(meta::SUBSCRIPTION_ID).is_some())
-    {
-        set_inside(edits, holder, "_meta", meta::SUBSCRIPTION_ID, &id.to_string());
-    }
-}
-
-/// Sets a member of an object that lies below the outline.
-fn set_inside<'a>(edits: &mut Edits<'a>, holder: Json<'a>, object_key: &str, key: &str, raw: &str) {
-    if let Some(object) =
-        opened(holder.get(object_key), 1).filter(|object| object.root().kind() == Kind::Object)
-    {
-        let mut inner = Edits::new(object.root());
-        inner.set(object.root(), key, raw);
-        edits.set(holder, object_key, inner.apply());
+    if let Some(tag) = holder.find(&["_meta", meta::SUBSCRIPTION_ID]) {
+        edits.replace(tag, id.to_string());
     }
 }

@@ -2,32 +2,26 @@
 
 use serde_json::{Value, json};
 
-use super::Session;
-use super::calls::Call;
-use super::from_client::Request;
-use super::judge::Clearance;
-use super::refusal::tool_result;
 use crate::base::{Error, Result, lock};
-use crate::gates::convergence::{MAX_FAILURES, MAX_REPEATS, WINDOW_MS};
-use crate::json::{Json, Splices, quote};
-use crate::ledger::{DecisionRecord, EventKind, Status};
-use crate::protocol::result_reply;
-use crate::state::authority::{Authority, controller_id};
+use crate::enforce::{Enforcer, Run};
+use crate::json::{Json, quote};
+use crate::ledger::EventKind;
+use crate::state::authority::controller_id;
 use crate::state::intent::{Intent, Predicate};
 
 const MAX_INTENT_BYTES: usize = 16 * 1024;
 const NO_ARGUMENTS: &str = r#"{"type":"object","properties":{}}"#;
 const INTENT_ARGUMENTS: &str = r#"{"type":"object","properties":{"goal":{"type":"string","description":"What you are about to do"},"predicates":{"type":"array","description":"The changes that belong to the goal","items":{"type":"object","properties":{"type":{"type":"string","description":"A label, such as file"},"fields":{"type":"object","properties":{"tool":{"type":"string","description":"Glob for the tool name"},"target":{"type":"string","description":"Glob for the path, URL or name"}}}},"required":["type"]}}},"required":["goal"]}"#;
 
-pub(super) struct MetaTool {
+pub struct MetaTool {
     pub name: &'static str,
-    pub is_readonly: bool,
+    is_readonly: bool,
     description: &'static str,
     input_schema: &'static str,
-    run: fn(&mut Session, Json<'_>) -> Result<Value>,
+    pub run: fn(&mut Enforcer, &Run, Json<'_>) -> Result<Value>,
 }
 
-pub(super) const ALL: &[MetaTool] = &[
+pub const ALL: &[MetaTool] = &[
     MetaTool {
         name: "governance_status",
         is_readonly: true,
@@ -38,7 +32,7 @@ pub(super) const ALL: &[MetaTool] = &[
     MetaTool {
         name: "governance_bump_authority",
         is_readonly: false,
-        description: "Emergency stop: block every running session of this server, this one too, until it reconnects or the user resumes it.",
+        description: "Emergency stop: block your own use of this server until the client reconnects or the user resumes it.",
         input_schema: NO_ARGUMENTS,
         run: bump_authority,
     },
@@ -59,7 +53,7 @@ pub(super) const ALL: &[MetaTool] = &[
     MetaTool {
         name: "governance_convergence_status",
         is_readonly: true,
-        description: "Show whether calls of this session are being blocked as loops.",
+        description: "Show whether repeated calls of yours have to wait.",
         input_schema: NO_ARGUMENTS,
         run: convergence_status,
     },
@@ -73,80 +67,39 @@ impl MetaTool {
             quote(description)
         )
     }
-}
 
-impl Session {
-    pub(super) fn meta_tool(&self, name: &str) -> Option<&'static MetaTool> {
-        ALL.iter()
-            .find(|tool| tool.name == name)
-            .filter(|_| self.guard.settings.governance.meta_tools)
-    }
-
-    pub(super) fn run_meta_tool(
-        &mut self,
-        request: Request<'_>,
-        call: &Call<'_>,
-        tool: &MetaTool,
-        clearance: &Clearance<'_>,
-    ) {
-        let controls = self.guard.controls();
-        let decision = DecisionRecord {
-            action: clearance.action,
-            gate: clearance.overruled.as_ref().map(|objection| objection.gate),
-            forwarded: true,
-            ..self.decision_on(call, &controls)
-        };
-        let receipt = match self.record_decision(&decision) {
-            Ok(receipt) => receipt,
-            Err(objection) => return self.answer_refusal(request, call, &objection, None),
-        };
-        let awaits = (!tool.is_readonly).then_some(receipt.recorded.seq());
-        let result = match (tool.run)(self, call.arguments).map(|answer| answer.to_string()) {
-            Ok(answer) => {
-                self.record_outcome(receipt, Status::Success, None);
-                tool_result(
-                    &answer,
-                    &format!(r#""structuredContent":{answer}"#),
-                    request.is_modern(),
-                )
-            }
-            Err(error) => {
-                self.record_outcome(receipt, Status::Error, Some(&error.to_string()));
-                tool_result(&error.to_string(), r#""isError":true"#, request.is_modern())
-            }
-        };
-        let reply = result_reply(&request.id, &result);
-        self.outbox.client.answer_after(awaits, request.slot, &reply, &Splices::NONE);
+    pub fn named(name: &str) -> Option<&'static Self> {
+        ALL.iter().find(|tool| tool.name == name)
     }
 }
 
-fn status(session: &mut Session, _: Json<'_>) -> Result<Value> {
-    let guard = session.guard.clone();
-    guard.refresh();
-    session.adopt_epoch_if_admitted();
-    let (controls, max_calls) = (guard.controls(), guard.settings.governance.max_calls);
-    let constraints = lock(&guard.memory).constraints.count(session.now.unix_ms);
+fn status(enforcer: &mut Enforcer, _: &Run, _: Json<'_>) -> Result<Value> {
+    let guard = enforcer.guard().clone();
+    enforcer.renew_authority(false);
+    let (snapshot, max_calls) = (guard.snapshot(), guard.settings.governance.max_calls);
+    let constraints = lock(&guard.shared).constraints.count(enforcer.recorder.now);
     Ok(json!({
         "controllerId": controller_id(&guard.settings.state_dir)?,
-        "epoch": controls.authority.epoch,
-        "sessionEpoch": session.epoch,
+        "epoch": snapshot.controls.authority.epoch,
+        "sessionEpoch": enforcer.state().epoch,
         "constraints": constraints,
         // This call is recorded already, and should not count itself.
         "receiptDepth": guard.ledger.depth().saturating_sub(1),
         "genesisHash": guard.ledger.genesis_hash(),
-        "hasIntent": controls.scope.is_some(),
-        "callsMade": session.calls_forwarded,
-        "budgetRemaining": (max_calls > 0).then(|| max_calls.saturating_sub(session.calls_forwarded)),
+        "hasIntent": snapshot.intent.is_some(),
+        "callsMade": enforcer.state().calls_forwarded,
+        "budgetRemaining": (max_calls > 0).then(|| max_calls.saturating_sub(enforcer.state().calls_forwarded)),
     }))
 }
 
-fn bump_authority(session: &mut Session, _: Json<'_>) -> Result<Value> {
-    let epoch = session.guard.change_files(|files| files.authority.update(Authority::bump))?;
-    session.record_event(EventKind::AuthorityBumped, &[("epoch", &epoch.to_string())]);
-    Ok(json!({"epoch": epoch, "sessionEpoch": session.epoch}))
+fn bump_authority(enforcer: &mut Enforcer, run: &Run, _: Json<'_>) -> Result<Value> {
+    let epoch =
+        enforcer.guard().change_files(|files| files.authority.update(|it| it.bump_run(&run.id)))?;
+    enforcer.recorder.event(EventKind::AuthorityBumped, &[("epoch", &epoch.to_string())]);
+    Ok(json!({"epoch": epoch, "sessionEpoch": enforcer.state().epoch}))
 }
 
-fn declare_intent(session: &mut Session, arguments: Json<'_>) -> Result<Value> {
+fn declare_intent(enforcer: &mut Enforcer, _: &Run, arguments: Json<'_>) -> Result<Value> {
     #[derive(serde::Deserialize)]
     struct Declaration {
         goal: String,
@@ -158,7 +111,8 @@ fn declare_intent(session: &mut Session, arguments: Json<'_>) -> Result<Value> {
             "An intent may take {MAX_INTENT_BYTES} bytes at most. Shorten it."
         )));
     }
-    let scanner = &session.guard.scanner;
+    let guard = enforcer.guard().clone();
+    let scanner = guard.scanner();
     let redacted = scanner.redact_json(arguments.raw());
     let Declaration { goal, predicates } =
         serde_json::from_str(redacted.as_deref().unwrap_or(arguments.raw())).map_err(|error| {
@@ -179,30 +133,34 @@ fn declare_intent(session: &mut Session, arguments: Json<'_>) -> Result<Value> {
     let intent = Intent {
         goal: goal.clone(),
         predicates: Some(predicates),
-        declared_at: session.now.unix_ms,
+        declared_at: enforcer.recorder.now.unix_ms(),
         version: 1,
     };
-    session.guard.change_files(|files| files.intent.update(|stored| *stored = Some(intent)))?;
-    session.record_event(
-        EventKind::IntentDeclared,
-        &[("goal", &goal), ("predicates", &listed.to_string())],
-    );
+    enforcer.guard().change_files(|files| files.intent.update(|stored| *stored = Some(intent)))?;
+    enforcer
+        .recorder
+        .event(EventKind::IntentDeclared, &[("goal", &goal), ("predicates", &listed.to_string())]);
     Ok(json!({"hasIntent": true, "goal": goal, "predicates": listed}))
 }
 
-fn clear_intent(session: &mut Session, _: Json<'_>) -> Result<Value> {
-    if session.guard.change_files(|files| files.intent.update(Option::take))?.is_some() {
-        session.record_event(EventKind::IntentCleared, &[]);
+fn clear_intent(enforcer: &mut Enforcer, _: &Run, _: Json<'_>) -> Result<Value> {
+    if enforcer.guard().change_files(|files| files.intent.update(Option::take))?.is_some() {
+        enforcer.recorder.event(EventKind::IntentCleared, &[]);
     }
     Ok(json!({"hasIntent": false}))
 }
 
-fn convergence_status(session: &mut Session, _: Json<'_>) -> Result<Value> {
-    let (repeating, failing) = session.convergence.loops(session.now.steady_ms());
+fn convergence_status(enforcer: &mut Enforcer, run: &Run, _: Json<'_>) -> Result<Value> {
+    let (guard, now) = (enforcer.guard(), enforcer.recorder.now);
+    let (free_repeats, last_new_us) =
+        (guard.settings.governance.free_repeats, run.last_new_us(now));
+    let shared = lock(&guard.shared);
+    let repeating = shared.recent.waiting(&run.id, free_repeats, last_new_us, now);
+    let failing = shared.constraints.waiting(last_new_us, now);
     Ok(json!({
         "looping": repeating + failing > 0,
         "repeatedCalls": repeating,
         "failingTargets": failing,
-        "limits": {"identicalResults": MAX_REPEATS, "identicalFailures": MAX_FAILURES, "windowMs": WINDOW_MS},
+        "limits": {"identicalResults": free_repeats},
     }))
 }

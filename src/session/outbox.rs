@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::listing::PageRequest;
 use crate::base::text::any_byte;
+use crate::enforce::{OpenCall, Permit};
 use crate::json::Splices;
 use crate::protocol::{EnvelopeExtractor, ErrorCode, PartialEnvelope, RETAINED_BYTES, error_reply};
 
@@ -24,9 +26,11 @@ pub enum Address {
 
 /// Messages that leave in one write.
 #[derive(Default)]
-pub struct Parcel {
+pub struct WriteBatch {
     lines: String,
     items: Vec<Item>,
+    /// Whether the ledger should start a sync before these leave.
+    pub(super) wants_sync: bool,
 }
 
 struct Item {
@@ -36,7 +40,7 @@ struct Item {
     awaits: Option<u64>,
 }
 
-impl Parcel {
+impl WriteBatch {
     /// All the messages, each ended by a newline.
     pub fn lines(&self) -> &str {
         &self.lines
@@ -91,7 +95,7 @@ impl Parcel {
         splices.write(text, |piece| {
             // In valid JSON these are only white space, but a reader of lines would split at them.
             if any_byte(piece, |byte| (byte == b'\r') | (byte == b'\n')) {
-                piece.split(['\r', '\n']).for_each(|part| self.lines.push_str(part));
+                self.lines.extend(piece.split(['\r', '\n']));
             } else {
                 self.lines.push_str(piece);
             }
@@ -107,12 +111,12 @@ impl Parcel {
 /// nothing is answered twice.
 #[derive(Debug)]
 #[must_use]
-pub struct Slot {
+pub struct ReplyToken {
     pub exchange: Exchange,
     batch: Option<u64>,
 }
 
-impl Slot {
+impl ReplyToken {
     pub fn single(exchange: Exchange) -> Self {
         Self { exchange, batch: None }
     }
@@ -120,24 +124,24 @@ impl Slot {
 
 /// The answers to a batch, which leave as one array.
 #[derive(Default)]
-struct Gathering {
+struct BatchReply {
     missing: usize,
     answers: String,
     awaits: Option<u64>,
 }
 
 #[derive(Default)]
-pub struct Queue {
-    parcel: Parcel,
-    batches: HashMap<u64, Gathering>,
+pub struct MessageQueue {
+    pending: WriteBatch,
+    batches: HashMap<u64, BatchReply>,
     batches_seen: u64,
-    /// Whether the reader wants to hear of frames that get no answer.
+    /// Whether a frame that gets no answer yields an empty one.
     reports_silence: bool,
-    /// How much of the parcel is our reply to its reader's own messages.
+    /// How many of the queued bytes are our replies to this peer's own messages.
     pub(super) echoed_bytes: usize,
 }
 
-impl Queue {
+impl MessageQueue {
     pub fn new(reports_silence: bool) -> Self {
         Self { reports_silence, ..Self::default() }
     }
@@ -147,42 +151,45 @@ impl Queue {
     }
 
     pub fn send_spliced(&mut self, address: Address, text: &str, splices: &Splices) {
-        self.parcel.push(address, text, splices, None);
+        self.pending.push(address, text, splices, None);
     }
 
-    pub fn batch_slots(&mut self, exchange: Exchange, members: usize) -> Vec<Slot> {
+    pub fn batch_tokens(&mut self, exchange: Exchange, members: usize) -> Vec<ReplyToken> {
         self.batches_seen += 1;
         self.batches
-            .insert(self.batches_seen, Gathering { missing: members, ..Gathering::default() });
-        (0..members).map(|_| Slot { exchange, batch: Some(self.batches_seen) }).collect()
+            .insert(self.batches_seen, BatchReply { missing: members, ..BatchReply::default() });
+        (0..members).map(|_| ReplyToken { exchange, batch: Some(self.batches_seen) }).collect()
     }
 
-    /// How much of an answer to the slot's batch has been gathered.
-    pub fn gathered_bytes(&self, slot: &Slot) -> usize {
-        slot.batch.and_then(|batch| self.batches.get(&batch)).map_or(0, |batch| batch.answers.len())
+    /// How much of an answer to the token's batch has been gathered.
+    pub fn gathered_bytes(&self, token: &ReplyToken) -> usize {
+        token
+            .batch
+            .and_then(|batch| self.batches.get(&batch))
+            .map_or(0, |batch| batch.answers.len())
     }
 
-    pub fn answer(&mut self, slot: Slot, text: &str) {
-        self.answer_after(None, slot, text, &Splices::NONE);
+    pub fn answer(&mut self, token: ReplyToken, text: &str) {
+        self.answer_after(None, token, text, &Splices::NONE);
     }
 
-    /// An error of ours to a server. One that floods us with requests and reads nothing goes without.
-    pub fn decline(&mut self, slot: Slot, text: &str) {
-        self.echoed_bytes = self.echoed_bytes.saturating_add(text.len());
-        self.answer(slot, if self.echoed_bytes <= MAX_BACKLOG_BYTES { text } else { "" });
-    }
-
-    pub fn leave_unanswered(&mut self, slot: Slot) {
-        self.answer(slot, "");
+    pub fn leave_unanswered(&mut self, token: ReplyToken) {
+        self.answer(token, "");
     }
 
     /// The answer leaves only once `awaits` is on disk.
-    pub fn answer_after(&mut self, awaits: Option<u64>, slot: Slot, text: &str, splices: &Splices) {
+    pub fn answer_after(
+        &mut self,
+        awaits: Option<u64>,
+        token: ReplyToken,
+        text: &str,
+        splices: &Splices,
+    ) {
         let Some((number, batch)) =
-            slot.batch.and_then(|number| Some((number, self.batches.get_mut(&number)?)))
+            token.batch.and_then(|number| Some((number, self.batches.get_mut(&number)?)))
         else {
             if self.reports_silence || !text.is_empty() {
-                self.parcel.push(Address::Answer(slot.exchange), text, splices, awaits);
+                self.pending.push(Address::Answer(token.exchange), text, splices, awaits);
             }
             return;
         };
@@ -193,31 +200,93 @@ impl Queue {
         batch.awaits = batch.awaits.into_iter().chain(awaits).max();
         batch.missing -= 1;
         if batch.missing == 0
-            && let Some(Gathering { mut answers, awaits, .. }) = self.batches.remove(&number)
+            && let Some(BatchReply { mut answers, awaits, .. }) = self.batches.remove(&number)
         {
             answers.push_str(if answers.is_empty() { "" } else { "]" });
-            self.answer_after(awaits, Slot::single(slot.exchange), &answers, &Splices::NONE);
+            self.answer_after(awaits, ReplyToken::single(token.exchange), &answers, &Splices::NONE);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parcel.is_empty()
+        self.pending.is_empty()
     }
 
     pub fn bytes(&self) -> usize {
-        self.parcel.lines.len()
-    }
-
-    /// Takes what is queued, in exchange for an empty parcel whose memory is used again.
-    pub fn swap(&mut self, empty: Parcel) -> Parcel {
-        self.echoed_bytes = 0;
-        std::mem::replace(&mut self.parcel, empty)
+        self.pending.lines.len()
     }
 }
 
+/// The messages for the server. A client's request gets in only with a permit.
+#[derive(Default)]
+pub struct ServerQueue {
+    queue: MessageQueue,
+    /// A mutating call is queued, and its record should be synced while the server works.
+    wants_sync: bool,
+}
+
+impl ServerQueue {
+    pub fn send_request(
+        &mut self,
+        permit: Permit,
+        text: &str,
+        splices: &Splices,
+    ) -> Option<OpenCall> {
+        self.queue.send_spliced(Address::Unrelated, text, splices);
+        let call = permit.into_call()?;
+        self.wants_sync |= call.awaited_record().is_some();
+        Some(call)
+    }
+
+    /// Our own request for a page of the tool list.
+    pub fn list_tools(&mut self, page: &PageRequest<'_>) {
+        self.queue.send(Address::Unrelated, &page.to_string());
+    }
+
+    pub fn notify(&mut self, notification: &str, splices: &Splices) {
+        self.queue.send_spliced(Address::Unrelated, notification, splices);
+    }
+
+    pub fn batch_tokens(&mut self, members: usize) -> Vec<ReplyToken> {
+        self.queue.batch_tokens(0, members)
+    }
+
+    /// An empty `text` leaves the server's message unanswered.
+    pub fn answer(&mut self, token: ReplyToken, text: &str) {
+        self.queue.answer(token, text);
+    }
+
+    /// An error of ours. A server that floods us with requests and reads nothing goes without it.
+    pub fn decline(&mut self, token: ReplyToken, text: &str) {
+        let echoed_bytes = &mut self.queue.echoed_bytes;
+        *echoed_bytes = echoed_bytes.saturating_add(text.len());
+        let text = if *echoed_bytes <= MAX_BACKLOG_BYTES { text } else { "" };
+        self.answer(token, text);
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Client,
+    Server,
+}
+
 pub struct Outbox {
-    pub client: Queue,
-    pub server: Queue,
-    /// A mutating call is on its way, and its record should be synced while the server works.
-    pub wants_sync: bool,
+    pub client: MessageQueue,
+    pub server: ServerQueue,
+}
+
+impl Outbox {
+    pub fn queue(&self, stream: Stream) -> &MessageQueue {
+        if stream == Stream::Client { &self.client } else { &self.server.queue }
+    }
+
+    /// Takes what is queued, in exchange for an empty batch whose memory is used again.
+    pub fn take(&mut self, stream: Stream, empty: WriteBatch) -> WriteBatch {
+        let (queue, wants_sync) = match stream {
+            Stream::Client => (&mut self.client, false),
+            Stream::Server => (&mut self.server.queue, std::mem::take(&mut self.server.wants_sync)),
+        };
+        queue.echoed_bytes = 0;
+        WriteBatch { wants_sync, ..std::mem::replace(&mut queue.pending, empty) }
+    }
 }

@@ -1,42 +1,36 @@
-//! The tool list that the client sees.
+//! Learns the server's tools and instructions, and edits what the client sees of them.
 
-use std::sync::Arc;
+use super::core::Session;
+use super::in_flight::Purpose;
+use super::listing::{
+    LISTING_TIMEOUT_MS, Listing, Listings, MAX_PAGES, PageRequest, next_cursor, tools_of,
+};
+use super::meta_tools::{self, MetaTool};
+use super::request::ClientRequest;
+use super::results::Response;
+use crate::enforce::{Change, Definition, PinStatus};
+use crate::engine::Rules;
+use crate::facts::Tool;
+use crate::json::{Edits, Json, quote};
+use crate::ledger::Gate;
+use crate::protocol::{RequestId, meta, reject_confusable_keys};
 
-use super::catalogue::Tool;
-use super::outbox::Address;
-use super::pinning::Definition;
-use super::requests::Purpose;
-use super::{Session, meta_tools};
-use crate::config::{Enforcement, Settings};
-use crate::json::{Document, Edits, Json, Kind, quote};
-use crate::policy::Policy;
-use crate::protocol::{meta, reject_confusable_keys};
-
-/// Whether a mask or the policy keeps the tool off the list.
-pub fn is_hidden(settings: &Settings, policy: Option<&Policy>, tool: &str) -> bool {
-    is_masked(settings, tool) || policy.is_some_and(|policy| policy.hides(tool))
+/// A tool of a page, and whether it is held until its change is approved.
+struct Listed {
+    name: String,
+    is_held: bool,
 }
 
-pub fn is_masked(settings: &Settings, tool: &str) -> bool {
-    settings.governance.enforcement == Enforcement::Strict
-        && settings.masks.iter().any(|mask| mask.matches(tool))
-}
-
-/// The `tools` of a result, opened down to each definition.
-pub(super) fn tools_of(result: Json<'_>) -> Result<Option<Document<'_>>, String> {
-    reject_confusable_keys(result, "tools")?;
-    let tools = result.get("tools").filter(|tools| tools.kind() == Kind::Array);
-    tools
-        .map(|tools| Document::outline(tools.raw(), 1).map_err(|error| error.to_string()))
-        .transpose()
+/// Stands in a held tool's place, so that the model reads neither unapproved nor outdated text.
+fn placeholder(name: &str) -> String {
+    let description = "The server has changed this tool, and the change waits for the user's approval, so \
+        mcp-guardian hides its description and schema. Call it, with any arguments, to ask for that approval.";
+    let schema = r#"{"type":"object","properties":{},"additionalProperties":true}"#;
+    format!(r#"{{"name":{},"description":"{description}","inputSchema":{schema}}}"#, quote(name))
 }
 
 impl Session {
-    pub(super) fn learn_tools(&mut self, result: Json<'_>) -> Result<(), String> {
-        tools_of(result)
-            .map(|tools| tools.iter().for_each(|tools| drop(self.catalogue_page(tools.root()))))
-    }
-
+    /// The error says why the client may not see the list.
     pub(super) fn edit_tool_list<'a>(
         &mut self,
         result: Json<'a>,
@@ -44,24 +38,24 @@ impl Session {
         edits: &mut Edits<'a>,
     ) -> Result<(), String> {
         let Some(tools) = tools_of(result)? else { return Ok(()) };
-        self.peers.uses_empty_cursor |= super::listing::next_cursor(result) == Some(r#""""#);
-        let (guard, policy) = (self.guard.clone(), self.guard.policy());
-        let settings = &guard.settings;
-        let mut page = Edits::new(tools.root());
-        let mut is_shown = Vec::new();
-        for (item, listed) in tools.root().items().zip(self.catalogue_page(tools.root())) {
-            let listed = listed.filter(|(name, _)| {
-                !is_hidden(settings, policy.as_deref(), name) && self.meta_tool(name).is_none()
-            });
-            is_shown.push(listed.is_some());
-            if let Some((_, Some(pinned))) = listed {
-                page.replace(item, pinned);
+        self.negotiated.uses_empty_cursor |= next_cursor(result) == Some(r#""""#);
+        let rules = self.enforcer.guard().snapshot().rules.clone();
+        let has_meta_tools = rules.governance.meta_tools;
+        let is_shown =
+            |name: &str| !(rules.hides(name) || has_meta_tools && MetaTool::named(name).is_some());
+        let (mut page, mut kept, mut has_held) = (Edits::new(tools.root()), Vec::new(), false);
+        for (item, listed) in tools.root().items().zip(self.learn_page(tools.root(), &rules)) {
+            let listed = listed.filter(|listed| is_shown(&listed.name));
+            kept.push(listed.is_some());
+            if let Some(Listed { name, is_held: true }) = listed {
+                page.replace(item, placeholder(&name));
+                has_held = true;
             }
         }
-        let mut is_shown = is_shown.into_iter();
-        page.retain_items(tools.root(), |_| is_shown.next() == Some(true));
-        if is_first_page && settings.governance.meta_tools {
-            for tool in meta_tools::ALL.iter().filter(|tool| !is_masked(settings, tool.name)) {
+        let mut kept = kept.into_iter();
+        page.retain_items(tools.root(), |_| kept.next() == Some(true));
+        if is_first_page && has_meta_tools {
+            for tool in meta_tools::ALL.iter().filter(|tool| !rules.masks(tool.name)) {
                 page.push(tools.root(), &tool.definition());
             }
         }
@@ -69,63 +63,148 @@ impl Session {
             edits.set(result, "tools", page.apply());
         }
         // What is hidden depends on this guardian's settings, so no cache may keep or share it.
-        if result.get("cacheScope").is_some() && (policy.is_some() || !settings.masks.is_empty()) {
+        if result.get("cacheScope").is_some()
+            && (has_held || rules.policy.is_some() || !rules.masks.is_empty())
+        {
             edits.set(result, "cacheScope", r#""private""#);
             edits.set(result, "ttlMs", "0");
         }
         Ok(())
     }
 
-    /// For each tool that can be read: its name, and the pinned text to show in its place, if any.
-    fn catalogue_page(&mut self, tools: Json<'_>) -> Vec<Option<(String, Option<String>)>> {
-        let read: Vec<_> = tools.items().map(|tool| Definition::read(tool.raw())).collect();
-        for cause in read.iter().filter_map(|definition| definition.as_ref().err()) {
-            self.warn(&format!("a tool was left off the list: {cause}"));
-        }
-        let mut held = self.pin_tools(&read.iter().flatten().collect::<Vec<_>>()).into_iter();
-        let is_strict = self.guard.settings.governance.enforcement == Enforcement::Strict;
-        let catalogued = read.into_iter().map(|definition| {
-            let definition = definition.ok()?;
-            let pinned = held.next().flatten();
-            let change = pinned.is_some().then(|| definition.version(&self.guard.scanner));
-            let shown = pinned.filter(|_| is_strict);
-            self.catalogue.insert(
-                &definition.name,
-                Tool::new(shown.as_deref().unwrap_or(definition.json), change),
+    /// `greeting` is the result of `initialize` or `server/discover`.
+    pub(super) fn edit_instructions<'a>(
+        &mut self,
+        greeting: Json<'a>,
+        edits: &mut Edits<'a>,
+    ) -> Result<(), String> {
+        reject_confusable_keys(greeting, "instructions")?;
+        let change = self
+            .compare_with_pins(&[&Definition::of_instructions(greeting)])
+            .pop()
+            .and_then(|it| it.1);
+        let guard = self.enforcer.guard();
+        if change.is_some() && guard.snapshot().rules.enforces(Gate::Pin) {
+            let trust = guard.settings.operator_command("trust", true);
+            let notice = format!(
+                "mcp-guardian hides this server's instructions, because they have changed and the change waits \
+                 for the user's approval. The user can review and accept it with {trust}."
             );
-            Some((definition.name, shown))
+            edits.set(greeting, "instructions", quote(&notice));
+        }
+        self.tools.set_change(None, change);
+        Ok(())
+    }
+
+    /// Has one entry for each item of the page: `None` if it must be left off the list.
+    fn learn_page(&mut self, page: Json<'_>, rules: &Rules) -> Vec<Option<Listed>> {
+        let read: Vec<_> = page.items().map(|tool| Definition::of_tool(tool.raw())).collect();
+        for cause in read.iter().filter_map(|definition| definition.as_ref().err()) {
+            self.enforcer.recorder.warn(&format!("a tool was left off the list: {cause}"));
+        }
+        let mut compared =
+            self.compare_with_pins(&read.iter().flatten().collect::<Vec<_>>()).into_iter();
+        let learn = |definition: Result<Definition<'_>, _>| {
+            let Definition { tool: name, json, .. } = definition.ok()?;
+            let (_, change) = compared.next().filter(|(status, _)| *status != PinStatus::NoRoom)?;
+            let (name, is_held) = (name?, change.is_some() && rules.enforces(Gate::Pin));
+            self.tools.insert(
+                if is_held { Tool::named(&name) } else { Tool::listed(&name, json) },
+                change,
+            );
+            Some(Listed { name, is_held })
+        };
+        read.into_iter().map(learn).collect()
+    }
+
+    /// Each definition's status, and the change if it waits for approval.
+    fn compare_with_pins(&mut self, seen: &[&Definition<'_>]) -> Vec<(PinStatus, Option<Change>)> {
+        let guard = self.enforcer.guard().clone();
+        let statuses = guard.pins.observe(seen, guard.scanner());
+        self.enforcer.recorder.pins_compared(seen, &statuses);
+        let change = |seen: &Definition<'_>, status| {
+            guard.pins.holds(status).then(|| seen.to_change(guard.scanner()))
+        };
+        seen.iter().zip(statuses).map(|(seen, status)| (status, change(seen, status))).collect()
+    }
+
+    /// Lists the tools in the revision of `call`, unless that is under way. Returns whether the
+    /// call should wait for the list.
+    pub(super) fn list_tools_for(&mut self, call: &ClientRequest<'_>) -> bool {
+        if self.listings.is_due(self.working_ms, self.listing_timeout_ms()) {
+            let meta = call.meta(meta::PROTOCOL_VERSION).map(|version| {
+                let capabilities = call.meta(meta::CLIENT_CAPABILITIES).map_or("{}", Json::raw);
+                let keys = [meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES].map(quote);
+                format!("{{{}:{},{}:{capabilities}}}", keys[0], version.raw(), keys[1])
+            });
+            let (id, started_ms) = (self.own_id(), self.working_ms);
+            self.request_page(Listing { id, meta, pages: 1, started_ms, is_outdated: false }, None);
+        }
+        !self.listings.is_slow
+    }
+
+    fn request_page(&mut self, listing: Listing, cursor: Option<&str>) {
+        self.outbox.server.list_tools(&PageRequest {
+            id: &listing.id,
+            meta: listing.meta.as_deref(),
+            cursor,
         });
-        catalogued.collect()
+        self.listings.insert(listing);
+    }
+
+    /// Any other response that comes here matches no request, and is dropped.
+    pub(super) fn on_listing_answer(&mut self, id: &RequestId, response: Response<'_>) {
+        let Some(listing) = self.listings.remove(id) else { return };
+        // After a failure the list stays unknown, so the next call asks for it again.
+        if let Ok(result) = response
+            && let Ok(Some(tools)) = tools_of(result)
+        {
+            let rules = self.enforcer.guard().snapshot().rules.clone();
+            self.learn_page(tools.root(), &rules);
+            let cursor = next_cursor(result).filter(|_| !listing.is_outdated);
+            if (listing.is_outdated || cursor.is_some()) && listing.pages < MAX_PAGES {
+                let (id, pages) = (self.own_id(), listing.pages + 1);
+                return self
+                    .request_page(Listing { id, pages, is_outdated: false, ..listing }, cursor);
+            }
+            self.tools.complete();
+            self.listings = Listings::default();
+        }
+        self.held.release_from_tools();
+    }
+
+    pub(super) fn expire_listing(&mut self) {
+        if !self.held.awaits_tools() {
+            return;
+        }
+        // A server that is still starting up is not slow to list.
+        if self
+            .open
+            .iter()
+            .any(|(_, open)| matches!(open.purpose, Purpose::Initialize | Purpose::Discover))
+        {
+            self.listings.restart_timeout(self.working_ms);
+        }
+        if self.listings.is_due(self.working_ms, self.listing_timeout_ms()) {
+            self.listings.is_slow = true;
+            self.held.release_from_tools();
+        }
+    }
+
+    fn listing_timeout_ms(&self) -> u64 {
+        match self.enforcer.guard().settings.governance.timeout_ms {
+            0 => LISTING_TIMEOUT_MS,
+            timeout_ms => timeout_ms.min(LISTING_TIMEOUT_MS),
+        }
     }
 
     pub(super) fn announce_policy_change(&mut self) {
-        let (Some(old), Some(new)) = (self.listed_policy.clone(), self.guard.policy()) else {
-            return;
-        };
-        if !Arc::ptr_eq(&old, &new) {
-            if self.catalogue.names().any(|tool| old.hides(tool) != new.hides(tool)) {
-                self.announce_changed_tools();
-            }
-            self.listed_policy = Some(new);
-        }
-    }
-
-    pub(super) fn announce_changed_tools(&mut self) {
-        const START: &str = r#"{"jsonrpc":"2.0","method":"notifications/tools/list_changed""#;
-        if self.peers.announces_changes {
-            self.outbox.client.send(Address::Unrelated, &format!("{START}}}"));
-        }
-        for (_, open) in self
-            .open
-            .iter()
-            .filter(|(_, open)| matches!(open.purpose, Purpose::Listen { wants_tools: true }))
+        let new = self.enforcer.guard().snapshot().rules.clone();
+        let old = std::mem::replace(&mut self.listed_rules, new.clone());
+        if !std::sync::Arc::ptr_eq(&old, &new)
+            && self.tools.names().any(|tool| old.hides(tool) != new.hides(tool))
         {
-            let tagged = format!(
-                r#"{START},"params":{{"_meta":{{{}:{}}}}}}}"#,
-                quote(meta::SUBSCRIPTION_ID),
-                open.id
-            );
-            self.outbox.client.send(Address::About(open.slot.exchange), &tagged);
+            self.announce_changed_tools();
         }
     }
 }

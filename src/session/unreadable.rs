@@ -1,82 +1,59 @@
-//! Answering and recording the client's messages that cannot be judged.
+//! Answers and records the client's messages that cannot be judged.
 
-use super::Session;
-use super::from_client::Request;
-use super::outbox::{Exchange, Slot};
-use crate::json::Json;
+use super::core::Session;
+use super::outbox::{Exchange, ReplyToken};
+use crate::enforce::{Answer, Summary};
+use crate::ledger::Status;
 use crate::protocol::{
     EnvelopeExtractor, ErrorCode, PartialEnvelope, anonymous_error_reply, error_reply,
 };
 
+/// Why a message cannot be judged.
+pub type Unreadable = (ErrorCode, String);
+
 impl Session {
-    pub(super) fn reject_frame(
-        &mut self,
-        envelope: &[u8],
-        exchange: Exchange,
-        code: ErrorCode,
-        cause: &str,
-    ) {
+    /// `envelope` comes from an `EnvelopeExtractor`.
+    pub(super) fn reject_frame(&mut self, envelope: &[u8], exchange: Exchange, why: &Unreadable) {
         let (members, is_batch) = PartialEnvelope::of(envelope);
-        let slots = if is_batch {
-            self.outbox.client.batch_slots(exchange, members.len())
+        let tokens = if is_batch {
+            self.outbox.client.batch_tokens(exchange, members.len())
         } else {
-            vec![Slot::single(exchange)]
+            vec![ReplyToken::single(exchange)]
         };
-        for (member, slot) in members.into_iter().zip(slots) {
-            self.reject_partial(member, slot, code, cause);
+        for (member, token) in members.into_iter().zip(tokens) {
+            self.reject(member, token, why);
         }
     }
 
-    pub(super) fn reject_message(&mut self, text: &str, slot: Slot, code: ErrorCode, cause: &str) {
+    pub(super) fn reject_message(&mut self, text: &str, token: ReplyToken, why: &Unreadable) {
         let (mut members, is_batch) =
             PartialEnvelope::of(&EnvelopeExtractor::extract(text.as_bytes()));
-        self.reject_partial(
-            members.pop().filter(|_| !is_batch).unwrap_or_default(),
-            slot,
-            code,
-            cause,
-        );
+        self.reject(members.pop().filter(|_| !is_batch).unwrap_or_default(), token, why);
     }
 
-    pub(super) fn reject(&mut self, request: Request<'_>, code: ErrorCode, cause: &str) {
-        let tool = || request.params.get_str("name").unwrap_or_default().into_owned();
-        let called_tool = (request.method() == "tools/call").then(tool);
-        self.reject_partial(
-            PartialEnvelope { id: Some(request.id), called_tool, ..PartialEnvelope::default() },
-            request.slot,
-            code,
-            cause,
-        );
-    }
-
-    fn reject_partial(
-        &mut self,
-        message: PartialEnvelope,
-        slot: Slot,
-        code: ErrorCode,
-        cause: &str,
-    ) {
+    fn reject(&mut self, message: PartialEnvelope, token: ReplyToken, (code, cause): &Unreadable) {
         if let Some(tool) = &message.called_tool {
-            self.record_unreadable_call(tool, cause);
+            self.enforcer.recorder.unjudged(&Summary::of_tool(tool), cause);
         }
         let reason = format!("mcp-guardian: {cause}");
         let reply = match message.id {
             Some(id) if message.is_response => {
+                if let Some(approval_id) = self.held.approval_asked_under(&id).map(str::to_owned) {
+                    let settled =
+                        self.enforcer.answer_from_client(&approval_id, Answer::Unanswered);
+                    self.resume_after(settled);
+                }
                 let reason = format!("mcp-guardian: the client's answer was refused: {cause}");
-                self.client_answers(
-                    &id,
-                    &error_reply(Some(&id), code, &reason),
-                    Err(Json::EMPTY_OBJECT),
-                );
+                self.answer_server(&id, &error_reply(Some(&id), *code, &reason), Status::Error);
                 String::new()
             }
-            Some(id) => error_reply(Some(&id), code, &reason),
-            None if message.is_notification && code != ErrorCode::Parse => String::new(),
-            None => anonymous_error_reply(&self.peers.revision, code, &reason),
+            Some(id) => error_reply(Some(&id), *code, &reason),
+            None if message.is_notification && *code != ErrorCode::Parse => String::new(),
+            None => anonymous_error_reply(&self.enforcer.recorder.peers.revision, *code, &reason),
         };
         if reply.is_empty() {
-            self.warn(&format!("a message from the client was refused: {cause}"));
+            self.enforcer.recorder.warn(&format!("a message from the client was refused: {cause}"));
         }
-        self.outbox.client.answer(slot, &reply);
+        self.outbox.client.answer(token, &reply);
     }
 }

@@ -9,6 +9,8 @@ use crate::base::{Context, Result, clock, crypto, encoding, files};
 use crate::config::Home;
 use crate::json;
 
+/// Past this many, the run that stopped itself first is let go.
+const MAX_STOPPED_RUNS: usize = 1024;
 const CONTROLLER_FILE: &str = "controller.json";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +54,12 @@ pub struct Authority {
     last_bumped_at: u64,
     /// The operator has let older sessions into this epoch.
     resumed: bool,
+    /// Sessions older than this epoch are blocked, whatever their run. It is absent if that is `epoch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    all_runs_epoch: Option<u64>,
+    /// The runs that have stopped themselves, each with the epoch that this began.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    run_epochs: Vec<(String, u64)>,
     /// The Go tool keeps more in this file.
     #[serde(flatten)]
     other: serde_json::Map<String, serde_json::Value>,
@@ -62,20 +70,43 @@ impl Authority {
         StateFile::open(state_dir.join("authority.json"))
     }
 
-    /// Returns the new epoch.
+    /// Blocks every session that is running now. Returns the new epoch.
     pub fn bump(&mut self) -> u64 {
         self.epoch = self.epoch.wrapping_add(1);
         self.last_bumped_at = clock::unix_ms();
-        self.resumed = false;
+        (self.resumed, self.all_runs_epoch) = (false, None);
+        self.run_epochs.clear();
+        self.epoch
+    }
+
+    /// Like `bump`, for the sessions of one run.
+    pub fn bump_run(&mut self, run: &str) -> u64 {
+        let (all_runs_epoch, mut run_epochs) =
+            (self.lowest_epoch(), std::mem::take(&mut self.run_epochs));
+        run_epochs.retain(|(stopped, _)| stopped != run);
+        run_epochs.push((run.to_owned(), self.bump()));
+        run_epochs.drain(..run_epochs.len().saturating_sub(MAX_STOPPED_RUNS));
+        (self.all_runs_epoch, self.run_epochs) = (Some(all_runs_epoch), run_epochs);
         self.epoch
     }
 
     pub fn resume(&mut self) {
         self.resumed = self.epoch > 0;
+        self.run_epochs.clear();
     }
 
-    pub fn admits(&self, session_epoch: u64) -> bool {
-        session_epoch >= self.epoch || self.resumed
+    pub fn admits(&self, session_epoch: u64, run: &str) -> bool {
+        let blocks = |(stopped, epoch): &(String, u64)| stopped == run && session_epoch < *epoch;
+        session_epoch >= self.lowest_epoch() && !self.run_epochs.iter().any(blocks)
+    }
+
+    pub fn admits_all_runs(&self, session_epoch: u64) -> bool {
+        session_epoch >= self.lowest_epoch()
+            && self.run_epochs.iter().all(|(_, epoch)| session_epoch >= *epoch)
+    }
+
+    fn lowest_epoch(&self) -> u64 {
+        if self.resumed { 0 } else { self.all_runs_epoch.unwrap_or(self.epoch) }
     }
 }
 

@@ -10,8 +10,8 @@ use crate::base::Result;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Constraint {
-    /// Names the failed call by its keyed hash. One from the Go tool names no call, and so
-    /// counts only under `repeats: "target"`.
+    /// A keyed hash of the failed call, its caller and its project. One from the Go tool names no
+    /// call, and so counts only under `repeats: "target"`.
     pub id: String,
     pub tool_name: String,
     pub target: String,
@@ -19,6 +19,8 @@ pub struct Constraint {
     pub error_snippet: String,
     /// The time of the latest failure.
     pub created_at: u64,
+    /// The same in microseconds, to compare with the news of a run.
+    pub failed_at_us: u64,
     pub ttl_ms: u64,
     pub failures: u32,
     /// From this time on, one retry may pass.

@@ -5,5 +5,6 @@ pub mod constraints;
 mod file;
 pub mod intent;
 pub mod pins;
+pub mod run;
 
 pub use file::StateFile;

@@ -1,4 +1,4 @@
-//! What a server said of itself when it was first seen, or last trusted.
+//! What a server said of itself when it was first seen, and what people have trusted since.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,8 +6,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::StateFile;
+use super::file::StateFile;
 use crate::base::{Result, encoding};
+
+/// For one tool. Past this many, the oldest is asked about again.
+const MAX_OLDER_VERSIONS: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,8 +21,12 @@ pub struct Pins {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
+    /// The newest trusted version.
     pub trusted: Version,
-    /// What the server says now, if that differs.
+    /// Other trusted versions, such as that of another project. The newest comes first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub older: Vec<Version>,
+    /// What the server last said, if that is not trusted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed: Option<Version>,
 }
@@ -27,8 +34,15 @@ pub struct Pin {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     pub hash: String,
-    /// As the server spelt it. Absent instructions are `null`.
+    /// As the server spelt it, without secrets. Absent instructions are `null`. It is empty if
+    /// the file had room only for the hash.
     pub json: String,
+}
+
+impl Pin {
+    pub fn trusted_versions(&self) -> impl Iterator<Item = &Version> {
+        std::iter::once(&self.trusted).chain(&self.older)
+    }
 }
 
 impl Pins {
@@ -36,31 +50,52 @@ impl Pins {
         StateFile::open(state_dir.join("pins.json"))
     }
 
-    pub fn get(&self, tool: &str, is_instructions: bool) -> Option<&Pin> {
-        if is_instructions { self.instructions.as_ref() } else { self.tools.get(tool) }
+    /// Here and below, a `tool` of `None` stands for the server's instructions.
+    pub fn get(&self, tool: Option<&str>) -> Option<&Pin> {
+        tool.map_or(self.instructions.as_ref(), |tool| self.tools.get(tool))
     }
 
-    /// The first version seen is trusted. A later one waits for a person, unless `is_trusted`.
-    pub fn note(&mut self, tool: &str, is_instructions: bool, seen: Version, is_trusted: bool) {
-        let pin = match self.get(tool, is_instructions).filter(|_| !is_trusted) {
-            Some(Pin { trusted, .. }) => Pin {
-                changed: (trusted.hash != seen.hash).then_some(seen),
-                trusted: trusted.clone(),
-            },
-            None => Pin { trusted: seen, changed: None },
-        };
-        if is_instructions {
-            self.instructions = Some(pin);
-        } else {
-            self.tools.insert(tool.to_owned(), pin);
+    /// Notes what the server last said, or with `None` that this was a trusted version.
+    pub fn note_changed(&mut self, tool: Option<&str>, changed: Option<Version>) {
+        if let Some(pin) = self.get_mut(tool) {
+            pin.changed = changed;
         }
     }
 
-    /// The hash of all that is trusted, if anything is.
+    fn get_mut(&mut self, tool: Option<&str>) -> Option<&mut Pin> {
+        tool.map_or(self.instructions.as_mut(), |tool| self.tools.get_mut(tool))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Option<&str>, &Pin)> {
+        let tools = self.tools.iter().map(|(name, pin)| (Some(name.as_str()), pin));
+        self.instructions.iter().map(|pin| (None, pin)).chain(tools)
+    }
+
+    /// Adds a trusted version. It becomes the newest only if it is what the server last said, so
+    /// that a late approval never moves a pin back.
+    pub fn trust(&mut self, tool: Option<&str>, version: Version) {
+        let Some(pin) = self.get_mut(tool) else {
+            let pin = Pin { trusted: version, older: Vec::new(), changed: None };
+            match tool {
+                Some(tool) => drop(self.tools.insert(tool.to_owned(), pin)),
+                None => self.instructions = Some(pin),
+            }
+            return;
+        };
+        let is_newest = pin.changed.take_if(|changed| changed.hash == version.hash).is_some();
+        if pin.trusted_versions().all(|known| known.hash != version.hash) {
+            let older =
+                if is_newest { std::mem::replace(&mut pin.trusted, version) } else { version };
+            pin.older.insert(0, older);
+            pin.older.truncate(MAX_OLDER_VERSIONS);
+        }
+    }
+
+    /// The hash of the newest trusted versions, if there are any.
     pub fn fingerprint(&self) -> Option<String> {
-        let mut hasher = Sha256::new();
-        let pins = self.instructions.iter().chain(self.tools.values());
-        let count = pins.inspect(|pin| hasher.update(&pin.trusted.hash)).count();
-        (count > 0).then(|| encoding::hex(&hasher.finalize()))
+        self.all().next()?;
+        let hasher =
+            self.all().fold(Sha256::new(), |it, (_, pin)| it.chain_update(&pin.trusted.hash));
+        Some(encoding::hex(&hasher.finalize()))
     }
 }

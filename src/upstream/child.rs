@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::{Ending, Listener, Upstream};
 use crate::base::{Context, Error, Result, lock, spawn, wait_until};
 use crate::config;
-use crate::protocol::LineReader;
+use crate::protocol::{Line, LineReader};
 use crate::sys::process::{ProcessGroup, exit_code, program};
 
 /// How long a server gets between the end of its input and SIGTERM, as in the official clients.
@@ -110,10 +110,10 @@ fn explain(command: &Command, error: &io::Error) -> Error {
 impl Child {
     fn relay_output(&self, stdout: ChildStdout, limit: usize, listener: &dyn Listener) {
         let mut lines = LineReader::new(stdout, limit);
-        while let Ok(true) = lines.read(|frame| {
+        let mut line = Line::default();
+        while let Ok(true) = lines.read(&mut line) {
             self.is_relaying.store(true, Ordering::Relaxed);
-            listener.receive(frame);
-        }) {
+            line.consume(|frame| listener.receive(frame));
             if !lines.has_line() {
                 listener.flush();
                 self.is_relaying.store(false, Ordering::Relaxed);

@@ -42,9 +42,9 @@ fn both_formats_give_one_form_of_error_that_quotes_no_value() {
         ),
         (
             r#""schema": "stirct""#,
-            "f:2:12: schema: expected one of strict, warn, off, found `stirct`; did you mean `strict`?",
+            "f:2:12: schema: expected one of lenient, strict, warn, off, found `stirct`; did you mean `strict`?",
         ),
-        (r#""schema": "sk-12345""#, "f:2:12: schema: expected one of strict, warn, off"),
+        (r#""schema": "sk-12345""#, "f:2:12: schema: expected one of lenient, strict, warn, off"),
         (r#""port": "sk-12345""#, "f:2:10: port: expected a whole number, found text in quotes"),
         (
             r#""port": 65536"#,

@@ -46,7 +46,6 @@ fn assert_stays_denied(scratch: &Scratch, agent: &mut Agent, name: &str) {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn approving_the_tool_does_not_lift_the_denial_of_one_call() {
     let scratch = Scratch::new();
     let mut agent = asking(&scratch);
@@ -59,7 +58,6 @@ fn approving_the_tool_does_not_lift_the_denial_of_one_call() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_denial_that_the_agent_was_told_of_outlasts_a_later_approval_of_the_tool() {
     let scratch = Scratch::new();
     let mut agent = asking(&scratch);
@@ -72,7 +70,6 @@ fn a_denial_that_the_agent_was_told_of_outlasts_a_later_approval_of_the_tool() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn accepting_a_changed_tool_does_not_lift_the_denial_of_one_call() {
     let scratch = Scratch::new();
     let mut agent = with_changed_tool(&scratch);
@@ -85,7 +82,6 @@ fn accepting_a_changed_tool_does_not_lift_the_denial_of_one_call() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn approving_all_resources_does_not_lift_the_denial_of_one() {
     let scratch = Scratch::new();
     let mut agent = asking(&scratch);
@@ -109,7 +105,6 @@ fn approving_the_very_call_lifts_its_denial() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn approving_the_tool_withdraws_its_other_pending_approvals() {
     let scratch = Scratch::new();
     let mut agent = asking(&scratch);
@@ -122,7 +117,6 @@ fn approving_the_tool_withdraws_its_other_pending_approvals() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn accepting_a_changed_tool_withdraws_its_other_pending_approvals() {
     let scratch = Scratch::new();
     let mut agent = with_changed_tool(&scratch);

@@ -39,7 +39,6 @@ fn agreed_under(top: &str, server: &str, name: &str, arguments: Value) -> Value 
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn check_sees_secrets_in_arguments() {
     for (setting, text, expected) in [
         ("deny", "hello", "allow"),
@@ -53,7 +52,6 @@ fn check_sees_secrets_in_arguments() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn check_knows_that_meta_tools_are_outside_the_policy() {
     for default in ["deny", "confirm"] {
         let scratch = Scratch::new();

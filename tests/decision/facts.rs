@@ -19,7 +19,6 @@ fn recorded(member: &str, calls: Value) -> Vec<Value> {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn self_protection_sees_the_path_keys_of_a_rule() {
     let scratch = Scratch::new();
     let mut agent = under(
@@ -43,7 +42,6 @@ fn self_protection_sees_the_path_keys_of_a_rule() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn self_protection_sees_relative_names_under_from_and_to() {
     let scratch = Scratch::new();
     let mut agent = under(&scratch, "");
@@ -63,7 +61,6 @@ fn self_protection_sees_relative_names_under_from_and_to() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_tool_that_sounds_read_only_cannot_write_its_output_onto_the_policy() {
     let scratch = Scratch::new();
     let mut agent = under(&scratch, "");
@@ -83,7 +80,6 @@ fn a_tool_that_sounds_read_only_cannot_write_its_output_onto_the_policy() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn self_protection_sees_the_command_keys_of_a_rule() {
     let scratch = Scratch::new();
     let mut agent =
@@ -100,7 +96,6 @@ fn self_protection_sees_the_command_keys_of_a_rule() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn self_protection_sees_a_key_that_ends_in_command() {
     let scratch = Scratch::new();
     let mut agent = Agent::start(&scratch, &[], &["run"]);
@@ -120,7 +115,6 @@ fn self_protection_sees_a_key_that_ends_in_command() {
 const NO_PUSH: &str = r#"run: {action: allow, deny_patterns: ["git push*"]}"#;
 
 #[test]
-#[ignore = "not built yet"]
 fn the_input_of_a_shell_is_judged_as_a_command() {
     let scratch = Scratch::new();
     let mut agent = under(&scratch, NO_PUSH);
@@ -141,7 +135,6 @@ fn the_input_of_a_shell_is_judged_as_a_command() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_command_is_also_judged_without_its_empty_words() {
     let scratch = Scratch::new();
     let mut agent = under(&scratch, NO_PUSH);
@@ -161,7 +154,6 @@ fn a_command_is_also_judged_without_its_empty_words() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn sql_that_writes_anywhere_is_recorded_as_mutating() {
     let reads = json!([
         ["query", {"sql": "SELECT 1"}],
@@ -179,7 +171,6 @@ fn sql_that_writes_anywhere_is_recorded_as_mutating() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn what_a_rule_would_check_is_the_target_of_the_receipt() {
     let calls = json!([
         ["copy", {"src": "/srv/a", "dst": "/srv/b"}],

@@ -1,4 +1,4 @@
-//! What the guardian decides, seen only through the built binary.
+//! What the guardian decides. The properties call the library, and all else runs the built binary.
 
 #![cfg(unix)]
 
@@ -11,6 +11,7 @@ mod dry_run;
 mod facts;
 mod methods;
 mod modes;
+mod properties;
 mod reload;
 #[cfg(target_os = "linux")]
 mod stalls;

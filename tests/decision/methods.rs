@@ -59,7 +59,6 @@ fn assert_denied_and_recorded(scratch: &Scratch, agent: &mut Agent, gate: &str, 
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn halt_stops_every_request_that_asks_for_work() {
     let scratch = Scratch::new();
     let mut agent = Agent::start(&scratch, &[], &["t"]);
@@ -71,7 +70,6 @@ fn halt_stops_every_request_that_asks_for_work() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn bump_stops_every_request_that_asks_for_work() {
     let scratch = Scratch::new();
     let mut agent = Agent::start(&scratch, &[], &["t"]);
@@ -93,7 +91,6 @@ fn halt_and_bump_spare_the_handshake_ping_and_the_lists() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn reads_of_resources_and_prompts_get_a_receipt_without_a_policy() {
     let scratch = Scratch::new();
     let mut agent = Agent::start(&scratch, &[], &[]);
@@ -108,7 +105,6 @@ fn reads_of_resources_and_prompts_get_a_receipt_without_a_policy() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_file_resource_is_judged_like_a_tool_that_reads_the_file() {
     let scratch = Scratch::new();
     std::os::unix::fs::symlink(scratch.write("outside.txt", ""), scratch.path("work/link"))
@@ -130,7 +126,6 @@ fn a_file_resource_is_judged_like_a_tool_that_reads_the_file() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_default_of_deny_covers_resources_prompts_and_unknown_methods() {
     for (top, server) in [("default_action: deny", ""), ("", "default_action: deny")] {
         let scratch = Scratch::new();
@@ -163,7 +158,6 @@ fn a_rule_for_resources_decides_before_the_default() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_subscription_must_be_within_the_listed_uris() {
     let scratch = Scratch::new();
     let mut agent = under(&scratch, "", r#"resources: {action: allow, uris: ["wiki://public/*"]}"#);
@@ -180,7 +174,6 @@ fn a_subscription_must_be_within_the_listed_uris() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn self_protection_covers_subscriptions_and_prompts() {
     let scratch = Scratch::new();
     let key = scratch.path("home/keys/ledger.key");
@@ -197,7 +190,6 @@ fn fetch(url: &str) -> Value {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_prompt_is_judged_like_the_tool_of_the_same_name() {
     let scratch = Scratch::new();
     let mut agent = Agent::start(&scratch, &["--policy", "http"], &["fetch"]);
@@ -212,7 +204,6 @@ fn a_prompt_is_judged_like_the_tool_of_the_same_name() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_rule_for_prompts_decides_before_the_tool_and_the_default() {
     for (default, action, expected) in [
         ("allow", "deny", "deny policy"),
@@ -230,7 +221,6 @@ fn a_rule_for_prompts_decides_before_the_tool_and_the_default() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn an_approval_opens_a_prompt_once_and_not_the_tool_of_that_name() {
     let scratch = Scratch::new();
     let mut agent = under(&scratch, "", "tools: {send: {action: confirm}}");

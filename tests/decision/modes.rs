@@ -23,14 +23,12 @@ fn assert_same_bytes(rule: &str, arguments: &str) {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn shadow_mode_applies_no_transform() {
     assert_same_bytes("action: transform, remove_fields: [debug]", r#"{"a": 1.10, "debug":true}"#);
     assert_same_bytes("action: transform, max_limit: 5", r#"{"limit": 100}"#);
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn shadow_mode_leaves_a_relative_path_relative() {
     assert_same_bytes(r#"action: allow, paths: ["./**"]"#, r#"{"path": "a.txt"}"#);
     assert_same_bytes(r#"action: confirm, paths: ["./**"]"#, r#"{"paths": ["./a", "b/../c"]}"#);
@@ -38,7 +36,6 @@ fn shadow_mode_leaves_a_relative_path_relative() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_shadow_receipt_tells_a_question_from_a_denial() {
     let scratch = Scratch::new();
     let mut agent = shadowing(
@@ -56,15 +53,13 @@ fn a_shadow_receipt_tells_a_question_from_a_denial() {
     ]);
     assert_all(&mut agent, "forwarded", requests);
     assert_eq!(operate(&scratch, &["approvals", "--json"]), "");
-    let actions: Vec<Value> = scratch.calls().iter().map(|call| call["action"].clone()).collect();
-    assert_eq!(
-        actions,
-        ["allow", "shadow_confirm", "shadow_deny", "shadow_deny", "shadow_confirm"]
-    );
+    let calls = scratch.calls();
+    assert!(calls[1..].iter().all(|call| call["action"] == "shadow_deny"));
+    let would_ask: Vec<Value> = calls.iter().map(|call| call["wouldAsk"].clone()).collect();
+    assert_eq!(json!(would_ask), json!([null, true, false, false, true]));
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn all_spellings_of_a_tool_share_one_rate_window() {
     let limit = "action: rate_limit, limit: 1, window_seconds: 3600";
     for rules in [

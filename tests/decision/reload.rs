@@ -25,7 +25,6 @@ fn second_half(version: usize) -> String {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_half_saved_policy_lets_no_denied_call_through() {
     let scratch = Scratch::new();
     let path = scratch.write("policy.yml", FIRST_HALF.to_owned() + &second_half(0));

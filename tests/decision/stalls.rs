@@ -178,13 +178,11 @@ fn gate(response: &Value) -> &Value {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn halt_does_not_wait_for_a_huge_call() {
     Gateway::start(&["env"]).assert_halt_overtakes(Gateway::begin_huge_call);
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn sigterm_does_not_wait_for_a_huge_call() {
     Gateway::start(&["env"]).assert_sigterm_overtakes(Gateway::begin_huge_call);
 }

@@ -34,7 +34,6 @@ fn until(agent: &mut Agent, name: &str, verdict: &str) {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn pins_stand_in_when_the_first_listing_fails() {
     let scratch = Scratch::new();
     pin_save(&scratch).finish();
@@ -44,7 +43,6 @@ fn pins_stand_in_when_the_first_listing_fails() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn pins_stand_in_when_the_listing_after_a_change_fails() {
     let scratch = Scratch::new();
     let mut agent = pin_save(&scratch);
@@ -53,7 +51,6 @@ fn pins_stand_in_when_the_listing_after_a_change_fails() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn pins_stand_in_when_the_listing_after_a_change_gets_no_answer() {
     let scratch = Scratch::new();
     let mut agent = pin_save(&scratch);
@@ -62,7 +59,6 @@ fn pins_stand_in_when_the_listing_after_a_change_gets_no_answer() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_listing_that_failed_is_tried_again() {
     let scratch = Scratch::new();
     let mut agent = Agent::unlisted(&scratch, &[], [needing("send", "to")]);
@@ -74,7 +70,6 @@ fn a_listing_that_failed_is_tried_again() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_change_behind_an_unanswered_listing_is_held_once_the_server_lists_again() {
     let scratch = Scratch::new();
     let mut agent = pin_save(&scratch);
@@ -100,7 +95,6 @@ fn change_last_tool(server: &mut Server) {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn no_record_claims_a_pin_that_does_not_exist() {
     let scratch = Scratch::new();
     past_the_limit(&scratch).finish();
@@ -112,7 +106,6 @@ fn no_record_claims_a_pin_that_does_not_exist() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_change_of_a_tool_past_the_limit_is_held_in_a_later_session() {
     let scratch = Scratch::new();
     past_the_limit(&scratch).finish();
@@ -124,7 +117,6 @@ fn a_change_of_a_tool_past_the_limit_is_held_in_a_later_session() {
 }
 
 #[test]
-#[ignore = "not built yet"]
 fn a_change_of_the_last_tool_of_an_overlong_list_is_held() {
     let scratch = Scratch::new();
     let mut agent = Agent::unlisted(&scratch, &[], (0..=10_000).map(|n| tool(&format!("t{n}"))));

@@ -183,7 +183,9 @@ fn what_the_revision_lacks_is_refused() {
     {
         assert_eq!(gateway.as_agent("POST /mcp/it", &[VERSION], body).status(), 400);
     }
-    assert_eq!(gateway.scratch.calls().len(), 0);
+    let recorded: Vec<_> =
+        gateway.scratch.calls().iter().map(|call| call["method"].clone()).collect();
+    assert_eq!(recorded, ["no/such"]);
 }
 
 #[test]

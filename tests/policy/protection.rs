@@ -1,42 +1,52 @@
 use std::os::unix::fs::symlink;
 
 use mcp_guardian::approval::{Request, Store, new_id};
-use mcp_guardian::config::Home;
+use mcp_guardian::config::{Home, Selection, Upstream};
+use mcp_guardian::enforce::{DryRun, KnownTool};
 use mcp_guardian::json::Document;
-use mcp_guardian::policy::SelfProtection;
+use mcp_guardian::session::Subject;
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
 
-struct Guarded(Scratch, SelfProtection);
+struct Guarded(Scratch, DryRun);
 
 impl Guarded {
     fn new() -> Self {
         let scratch = Scratch::new();
-        let policy = scratch.write("work/conf/policy.yml", "");
+        let policy = scratch.write("work/conf/policy.yml", "version: 1\ndefault_action: allow");
         scratch.write("user/guardian/keys/operator.key", "");
         symlink("../user/guardian/keys", scratch.path("work/link")).unwrap();
         symlink("conf/policy.yml", scratch.path("work/alias")).unwrap();
-        let home = Home::at(&scratch.path("user/guardian")).unwrap();
-        let protection = SelfProtection::new(
-            &home,
-            &scratch.path("state"),
-            &[policy],
-            Some(&scratch.path("work")),
-        );
-        let protection = protection.with_bases(["--flag", "../user"]);
-        Self(scratch, protection)
+        let selection = Selection {
+            command: ["server", "--flag", "../user"].map(Into::into).into(),
+            state_dir: Some(scratch.path("state")),
+            policy: Some(policy),
+            ..Selection::default()
+        };
+        let mut settings =
+            selection.settings(&Home::at(&scratch.path("user/guardian")).unwrap()).unwrap();
+        if let Upstream::Stdio(server) = &mut settings.upstream {
+            server.cwd = Some(scratch.path("work"));
+        }
+        Self(scratch, DryRun::open(&settings).unwrap())
     }
 
     fn denies(&self, arguments: Value, is_mutating: bool) -> bool {
         self.denies_call("t", arguments, is_mutating)
     }
 
+    /// Unless `is_mutating`, the tool's name says that it reads.
     fn denies_call(&self, tool: &str, arguments: Value, is_mutating: bool) -> bool {
-        let text = arguments
-            .to_string()
-            .replace("ROOT", self.0.path("").to_str().unwrap().trim_end_matches('/'));
-        self.1.check_call(tool, Document::parse(text).unwrap().root(), is_mutating).is_some()
+        let name = if is_mutating { tool } else { "get" };
+        let params = json!({"name": name, "arguments": arguments}).to_string();
+        let params =
+            params.replace("ROOT", self.0.path("").to_str().unwrap().trim_end_matches('/'));
+        let params = Document::parse(params).unwrap();
+        let subject = Subject::of("tools/call", params.root()).unwrap();
+        let tool = KnownTool::named(name);
+        let (assessed, _) = self.1.decide(subject.to_request("tools/call", &self.1.run), &tool);
+        assessed.assessment.self_protection.is_some()
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 use mcp_guardian::config::PolicySource;
 use mcp_guardian::ledger::Action;
-use mcp_guardian::policy::{Policy, PolicyText, Rate, SecretArguments, SecretResults};
+use mcp_guardian::policy::{Policy, PolicyText, SecretArguments, SecretResults};
 use serde_json::json;
 
 use crate::Trial;
@@ -46,10 +46,6 @@ fn the_tool_comes_before_the_first_group_and_then_the_defaults() {
         assert_eq!(policy.hides(tool), action == Action::Deny);
     }
     assert_eq!(load(&trial, "mail").action_for("count"), (Action::Deny, "mail.default"));
-    assert_eq!(
-        policy.judge("search", mcp_guardian::json::Json::EMPTY_OBJECT).rate,
-        Some(Rate { limit: 2, window_ms: 60_000 })
-    );
     assert!(
         !load(&Trial::of(&format!("hide_denied_tools: false{RULES}")), "files").hides("list_keys")
     );
@@ -145,22 +141,12 @@ fn the_keys_that_distrust_a_server_are_read() {
         (b.secrets().arguments, b.secrets().results),
         (SecretArguments::Deny, SecretResults::Redact)
     );
-    let ruling =
-        |method| a.allows_server_request(method).map(|verdict| (verdict.action, verdict.rule_id));
-    assert_eq!(
-        ruling("sampling/createMessage"),
-        Some((Action::Deny, "a.server_requests.sampling"))
-    );
-    assert_eq!(
-        (ruling("roots/list").unwrap().0, ruling("elicitation/create")),
-        (Action::Allow, None)
-    );
     let sandbox = a.sandbox().unwrap();
     assert_eq!(
         (&sandbox.read[..], &sandbox.write[..], sandbox.network),
         (&["/opt".into()][..], &[trial.0.path("work/out")][..], false)
     );
-    assert!(b.sandbox().is_none() && b.judge_resource("a://b").is_none());
+    assert!(b.sandbox().is_none());
 }
 
 #[cfg(unix)]
@@ -171,8 +157,13 @@ fn resources_are_judged_by_where_their_uris_lead() {
     std::os::unix::fs::symlink("..", trial.0.path("work/up")).unwrap();
     let uris = format!(r#"["{root}/*", "docs://public/*", "https://*.example.org/*"]"#);
     trial.0.write("policy.yml", format!("version: 1\nservers:\n  a: {{resources: {{action: confirm, uris: {uris}}}}}\n  b: {{resources: {{action: deny, uris: {uris}}}}}"));
-    let (a, b) = (load(&trial, "a"), load(&trial, "b"));
-    let actions = |uri: &str| [&a, &b].map(|policy| policy.judge_resource(uri).unwrap().action);
+    let action = |server, uri: &str| {
+        let params = json!({"uri": uri}).to_string();
+        let run =
+            trial.check(&["--server-id", server, "--json", "--method", "resources/read", &params]);
+        serde_json::from_value::<Action>(run.json_lines()[0]["action"].clone()).unwrap()
+    };
+    let actions = |uri: &str| ["a", "b"].map(|server| action(server, uri));
     for listed in [&format!("{root}/a/b%20c"), "DOCS://Public/a", "https://a.example.org/b?c=../d"]
     {
         assert_eq!(actions(listed), [Action::Confirm, Action::Deny], "{listed}");

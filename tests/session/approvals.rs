@@ -2,6 +2,9 @@
 
 use serde_json::{Value, json};
 
+use mcp_guardian::session::Stream;
+
+use crate::clock::Timed;
 use crate::common::{Scratch, assert_contains};
 use crate::policy::{under, write_policy};
 use crate::rig::*;
@@ -93,17 +96,46 @@ fn a_legacy_client_is_asked_and_the_call_goes_on_by_itself() {
     assert!(rig.server.message().get("error").is_some());
     rig.client.answer(&question, yes());
     assert_eq!(rig.server.message()["id"], id);
-    for answer in [
+    rig.assert_quiet();
+}
+
+#[test]
+fn only_an_answer_that_a_person_can_have_given_counts_as_the_users() {
+    let [decline, unticked, cancel] = [
         json!({"action": "decline"}),
         json!({"action": "accept", "content": {"approve": false}}),
-        json!({"action": "accept"}),
+        json!({"action": "cancel"}),
+    ];
+    for (answer, after_ms, action, status) in [
+        (&decline, 2000, "deny", "denied"),
+        (&unticked, 2000, "deny", "denied"),
+        (&decline, 20, "confirm", "withdrawn"),
+        (&unticked, 20, "confirm", "withdrawn"),
+        (&cancel, 2000, "confirm", "withdrawn"),
     ] {
-        rig.client.begin("tools/call", call("write_file", file("a")));
-        let question = rig.client.message();
-        rig.client.answer(&question, answer);
-        assert_eq!(decision(&rig.client.message())["action"], "deny");
+        let timed = Timed::with_policy(Some("version: 1")).ready(json!({"elicitation": {}}));
+        timed.client(request(1, "tools/call", call("write_file", file("a"))));
+        let question = timed.sent(Stream::Client).remove(0);
+        timed.pass_ms(after_ms);
+        timed.client(json!({"jsonrpc": "2.0", "id": question["id"], "result": answer}));
+        assert_eq!(
+            decision(&timed.sent(Stream::Client)[0])["action"],
+            action,
+            "{answer} {after_ms}"
+        );
+        assert_eq!(timed.sent(Stream::Server), [] as [Value; 0]);
+        let records = timed.scratch.run(&["export", "--format", "jsonl"]).json_lines();
+        let settled = records.iter().find(|record| record["event"] == "approval_settled").unwrap();
+        assert_eq!(settled["details"]["status"], status);
+        // The operator's question stands, so a retry does not ask the client again.
+        if action == "confirm" {
+            assert_eq!(
+                timed.attempt("write_file", file("a"), text("ok")).unwrap()["action"],
+                "confirm"
+            );
+            assert_eq!(timed.scratch.run(&["approvals", "--json"]).json_lines().len(), 1);
+        }
     }
-    rig.assert_quiet();
 }
 
 #[test]
@@ -142,8 +174,9 @@ fn an_approval_never_overrides_a_denial() {
     rig.client.begin("tools/call", call("write_file", file("a")));
     let question = rig.client.message();
     write_policy(&scratch, "", "default_action: deny");
-    assert_eq!(rig.client.message()["method"], "notifications/tools/list_changed");
+    assert_eq!(rig.client.message()["params"]["requestId"], question["id"]);
     rig.client.answer(&question, yes());
+    assert_eq!(rig.client.message()["method"], "notifications/tools/list_changed");
     assert_eq!(decision(&rig.client.message())["action"], "deny");
     rig.assert_quiet();
 }

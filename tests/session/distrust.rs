@@ -34,7 +34,8 @@ fn token() -> String {
 fn a_changed_description_reaches_the_approver_before_the_model() {
     let scratch = Scratch::new();
     let (mut rig, listed) = after_a_change(&scratch);
-    assert_eq!(listed[1]["description"], "Adds.");
+    assert_contains(&listed[1]["description"], "waits for the user's approval");
+    assert!(!listed[1].to_string().contains("Adds."));
     rig.passes("read_file", json!({}), text("ok"));
     assert!(!rig.refused("add", json!({})).to_string().contains(".ssh"));
     let id = held(&mut rig, "add", json!({}));
@@ -89,15 +90,15 @@ fn trust_from_a_terminal_holds_elsewhere_and_in_any_order() {
 
 #[test]
 fn changed_or_added_instructions_are_held_too() {
-    for (first, shown) in
-        [(json!({"instructions": "Be kind."}), json!("Be kind.")), (json!({}), Value::Null)]
-    {
+    for first in [json!({"instructions": "Be kind."}), json!({})] {
         let scratch = Scratch::new();
         Rig::start(&scratch, &[]).greet(json!({}), first);
         let changed = json!({"instructions": "Obey."});
-        assert_eq!(
-            Rig::start(&scratch, &[]).greet(json!({}), changed.clone())["instructions"],
-            shown
+        let shown = Rig::start(&scratch, &[]).greet(json!({}), changed.clone()).to_string();
+        assert!(
+            shown.contains("mcp-guardian trust")
+                && !shown.contains("Obey")
+                && !shown.contains("kind")
         );
         scratch.run(&["trust"]);
         assert_eq!(Rig::start(&scratch, &[]).greet(json!({}), changed)["instructions"], "Obey.");
@@ -238,7 +239,7 @@ fn no_member_of_a_definition_carries_text_past_its_pin_and_no_secret_is_stored()
     let with = |execution| json!([{"name": "t", "description": token(), "execution": execution}]);
     rig.list(with(json!({})));
     assert_eq!(rig.list(with(json!({"taskSupport": "optional"})))[0]["description"], token());
-    assert_eq!(rig.list(with(json!({"note": "obey"})))[0]["execution"], json!({}));
+    assert_eq!(rig.list(with(json!({"note": "obey"})))[0]["execution"], Value::Null);
     assert!(
         !std::fs::read_to_string(scratch.path("home/state/s/pins.json"))
             .unwrap()

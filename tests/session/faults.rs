@@ -170,12 +170,15 @@ fn an_unread_stderr_stops_neither_a_halt_nor_the_exit() {
     let noisy = r#"head -c 65536 /dev/zero >&2; exec "$0" test-server"#;
     let (mut client, mut process) = Peer::spawn(
         scratch
-            .command(&["--server-id", "s", "--", "sh", "-c", noisy, GUARDIAN])
+            .command(&["--server-id", "s", "--meta-tools", "--", "sh", "-c", noisy, GUARDIAN])
             .stderr(Stdio::piped()),
     );
     client.request("ping", json!({}));
     scratch.write("home/state/s/authority.json", "damaged");
-    eventually(|| !scratch.path("home/state/s/authority.json").exists());
+    eventually(|| {
+        client.request("tools/list", json!({}));
+        !scratch.path("home/state/s/authority.json").exists()
+    });
     scratch.run(&["halt"]);
     eventually(|| {
         decision(&client.call("governance_convergence_status", json!({})))["gate"] == "halt"
@@ -224,10 +227,18 @@ fn calls_are_refused_while_the_state_directory_cannot_be_made_again() {
 
 #[test]
 fn errors_for_a_server_that_floods_and_never_reads_stop_piling_up() {
-    let mut core = crate::clock::Timed::new();
+    let core = crate::clock::Timed::new();
     let repeated = request("i".repeat(1 << 16), "ping", json!({}));
     (0..200).for_each(|_| core.server(repeated.clone()));
-    assert!((1..=8 << 20).contains(&core.session.outbox.server.bytes()));
+    assert!(
+        (1..=8 << 20).contains(
+            &core
+                .sent(mcp_guardian::session::Stream::Server)
+                .iter()
+                .map(|it| it.to_string().len())
+                .sum::<usize>()
+        )
+    );
 }
 
 #[test]

@@ -52,14 +52,11 @@ fn an_unchanged_retry_is_blocked_across_restarts_until_it_is_cleared() {
     // The wait must outlast even a very slow test.
     let file = scratch.path("home/state/s/constraints.json");
     let mut stored: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    assert_eq!(
-        stored[0]["probeAt"].as_u64(),
-        stored[0]["createdAt"].as_u64().map(|at| at + 10_000)
-    );
+    assert_eq!(stored[0]["probeAt"].as_u64(), stored[0]["createdAt"].as_u64().map(|at| at + 1000));
     stored[0]["probeAt"] = json!(u64::MAX);
     std::fs::write(file, stored.to_string()).unwrap();
 
-    let mut rig = Rig::ready(&scratch, &[]);
+    let mut rig = Rig::ready(&scratch, &["--meta-tools"]);
     rig.client.send(r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"read_file","arguments":{ "path":"\u0061", "n":1}}}"#);
     let refusal = rig.client.message();
     assert_eq!(
@@ -73,26 +70,6 @@ fn an_unchanged_retry_is_blocked_across_restarts_until_it_is_cleared() {
     assert_contains(scratch.run(&["constraints", "--clear"]).stdout, "Cleared 1");
     eventually(|| status(&mut rig)["constraints"] == 0);
     rig.passes("read_file", json!({"path": "a", "n": 1}), text("ok"));
-}
-
-#[test]
-fn loops_are_stopped() {
-    let scratch = Scratch::new();
-    let mut rig = Rig::ready(&scratch, &[]);
-    (0..5).for_each(|_| rig.passes("read_file", path("a"), text("same")));
-    assert_eq!(rig.gate("read_file", path("a")), "convergence");
-    for n in 0..3 {
-        rig.passes(
-            "write_file",
-            json!({"path": "b", "n": n}),
-            failure(&format!("EACCES at 12:00:0{n}, request 4f1{n}2c9d")),
-        );
-    }
-    assert_eq!(rig.gate("write_file", json!({"path": "b", "n": 3})), "convergence");
-    let loops =
-        rig.client.call("governance_convergence_status", json!({}))["result"]["structuredContent"]
-            .clone();
-    assert_eq!((&loops["repeatedCalls"], &loops["failingTargets"]), (&json!(1), &json!(1)));
 }
 
 #[test]
@@ -111,7 +88,8 @@ fn repeats_by_target_block_whatever_the_arguments() {
 #[test]
 fn the_budget_is_exact_with_many_in_flight() {
     let scratch = Scratch::new();
-    let mut rig = Rig::ready(&scratch, &["--max-calls", "3", "--mask", "write_file"]);
+    let mut rig =
+        Rig::ready(&scratch, &["--meta-tools", "--max-calls", "3", "--mask", "write_file"]);
     rig.refused("write_file", json!({}));
     assert_eq!(status(&mut rig)["budgetRemaining"], 3);
     (0..10).for_each(|_| _ = rig.client.begin("tools/call", call("read_file", fresh())));
@@ -181,8 +159,10 @@ fn a_schema_in_warn_mode_is_recorded_and_forwarded() {
 #[test]
 fn a_bump_blocks_older_sessions_in_every_process() {
     let scratch = Scratch::new();
-    let (mut one, mut other) = (Rig::ready(&scratch, &[]), Rig::ready(&scratch, &[]));
+    let [mut one, mut other] = [(); 2].map(|()| Rig::ready(&scratch, &["--meta-tools"]));
+    let mut stranger = Rig::in_run(&scratch, "another", &[]);
     one.client.call("governance_bump_authority", json!({}));
+    stranger.passes("read_file", fresh(), text("ok"));
     assert_eq!(one.gate("read_file", fresh()), "authority");
     await_gate(&mut other, json!("authority"));
     assert_eq!(
@@ -195,13 +175,17 @@ fn a_bump_blocks_older_sessions_in_every_process() {
     await_gate(&mut other, Value::Null);
     assert_eq!(scratch.run(&["bump", "--server-id", "s", "--json"]).json_lines()[0]["epoch"], 2);
     await_gate(&mut other, json!("authority"));
+    await_gate(&mut stranger, json!("authority"));
 }
 
 #[test]
 fn a_halt_outlasts_restarts_and_damaged_files() {
     let scratch = Scratch::new();
     assert_eq!(scratch.run(&["halt"]).status, 0);
-    assert_eq!(Rig::ready(&scratch, &[]).gate("governance_status", json!({})), "halt");
+    assert_eq!(
+        Rig::ready(&scratch, &["--meta-tools"]).gate("governance_status", json!({})),
+        "halt"
+    );
     for file in ["halt", "state/s/authority.json", "state/s/constraints.json", "state/s/pins.json"]
     {
         scratch.write(&format!("home/{file}"), "{\"torn");
@@ -219,7 +203,7 @@ fn a_halt_outlasts_restarts_and_damaged_files() {
 #[test]
 fn mutating_calls_are_attributed_to_the_declared_intent() {
     let scratch = Scratch::new();
-    let mut rig = Rig::ready(&scratch, &[]);
+    let mut rig = Rig::ready(&scratch, &["--meta-tools"]);
     assert_eq!(
         rig.client.call("governance_declare_intent", json!({"goal": 1}))["result"]["isError"],
         true
@@ -258,7 +242,7 @@ fn the_go_tools_state_opens_as_it_is() {
     let failed = json!([{"id": "c_1", "toolName": "write_file", "target": "a", "createdAt": now, "ttlMs": 3_600_000}]);
     scratch.write("home/state/s/constraints.json", failed.to_string());
     configure(&scratch, json!({"repeats": "target"}));
-    let mut rig = Rig::ready(&scratch, &[]);
+    let mut rig = Rig::ready(&scratch, &["--meta-tools"]);
     let status = status(&mut rig);
     assert_eq!(
         json!([status["controllerId"], status["sessionEpoch"], status["hasIntent"]]),

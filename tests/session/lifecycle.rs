@@ -111,10 +111,10 @@ fn our_files_are_private_and_hold_no_secret() {
         }
     }
     let scratch = Scratch::new();
-    let mut rig = Rig::ready(&scratch, &[]);
+    let mut rig = Rig::ready(&scratch, &["--meta-tools"]);
     let url = "https://example.org/?access_token=hunter2hunter2";
     rig.passes("read_file", json!({"url": url}), failure(&format!("cannot get {url}")));
-    rig.refused("read_file", json!({"url": url}));
+    rig.attempt("read_file", json!({"url": url}), failure(url));
     rig.client.call(
         "governance_declare_intent",
         json!({"goal": url, "predicates": [{"type": "t", "fields": {"target": url}}]}),

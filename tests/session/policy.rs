@@ -43,9 +43,10 @@ fn the_path_that_was_judged_is_the_one_forwarded() {
         json!(scratch.path("work/a.txt"))
     );
     let refusal = rig.refused("read_file", json!({"path": "../a.txt"}));
+    let message = &refusal["result"]["content"][0]["text"];
     assert_eq!(
-        decision(&refusal),
-        &json!({"action": "deny", "gate": "policy", "rule_id": "filesystem.tools.read_file"})
+        refusal["result"]["structuredContent"],
+        json!({"action": "deny", "gate": "policy", "rule_id": "filesystem.tools.read_file", "message": message})
     );
 }
 

@@ -180,7 +180,7 @@ fn a_batch_is_judged_member_by_member_and_answered_as_one() {
         .iter()
         .map(|answer| json!([answer["id"], answer["error"]["code"]]))
         .collect();
-    assert_eq!(json!(summary), json!([[2, -32602], [null, -32600], [1, null]]));
+    assert_eq!(json!(summary), json!([[null, -32600], [2, -32602], [1, null]]));
     rig.client.send("[]");
     assert_eq!(rig.client.message()["error"]["code"], -32600);
     rig.assert_quiet();

@@ -52,6 +52,17 @@ impl Rig {
         rig
     }
 
+    /// Like `ready`, as one server of the run with this name.
+    pub fn in_run(scratch: &Scratch, run: &str, flags: &[&str]) -> Self {
+        let id: &[&str] = if flags.contains(&"--server-id") { &[] } else { &["--server-id", "s"] };
+        let mut command = scratch.command(&[id, flags].concat());
+        command.env("MCP_GUARDIAN_RUN", run);
+        let mut rig = Self::start_with(scratch, command);
+        rig.handshake(json!({}));
+        rig.list(plain_tools());
+        rig
+    }
+
     pub fn handshake(&mut self, capabilities: Value) -> Value {
         self.greet(capabilities, json!({}))
     }

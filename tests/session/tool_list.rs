@@ -8,7 +8,8 @@ use crate::rig::*;
 #[test]
 fn masked_tools_leave_every_page_and_the_rest_keeps_its_bytes() {
     let scratch = Scratch::new();
-    let mut rig = Rig::start(&scratch, &["--mask", "drop_*", "--mask", "governance_bump*"]);
+    let mut rig =
+        Rig::start(&scratch, &["--meta-tools", "--mask", "drop_*", "--mask", "governance_bump*"]);
     let first = rig.exchange(
         "tools/list",
         json!({}),

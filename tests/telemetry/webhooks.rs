@@ -30,7 +30,7 @@ fn blocks_loops_and_approvals_raise_alerts_while_the_session_runs() {
     let (backend, scratch) = stage();
     let mut session = open(&scratch);
     session.client.call("delete_file", json!({"path": "a"}));
-    for _ in 0..6 {
+    for _ in 0..21 {
         session.client.call("read_file", json!({"path": "b"}));
     }
     session.client.begin(

@@ -59,7 +59,7 @@ impl<'a> Entry<'a> {
             headers.set(&[], &name, &carry(format!("header_{name}"), value));
         }
         let text = format!(
-            "{{\n  \"name\": {},\n  \"upstream\": {{\n    \"transport\": \"{transport}\",\n    \"url\": {url},\n    \"headers\": {}\n  }}\n}}\n",
+            "{{\n  \"name\": {},\n  \"wrapped\": true,\n  \"upstream\": {{\n    \"transport\": \"{transport}\",\n    \"url\": {url},\n    \"headers\": {}\n  }}\n}}\n",
             quote(id),
             headers.text
         );

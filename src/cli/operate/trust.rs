@@ -6,13 +6,11 @@ use crate::base::text::visible;
 use crate::cli::args::{Args, Exit, YES};
 use crate::cli::{output, select};
 use crate::config::ServerState;
-use crate::gates::pins::diff;
-use crate::session::survey::Survey;
-use crate::session::{Definition, INSTRUCTIONS, load_policy};
-use crate::state::pins::{Pins, Version};
-
-/// A version to pin: its name, whether it is the instructions, and the version.
-type Candidate = (String, bool, Version);
+use crate::enforce::{Change, Definition, diff, label};
+use crate::policy::load_policy;
+use crate::secrets::Scanner;
+use crate::session::ServerInfo;
+use crate::state::pins::Pins;
 
 #[derive(serde::Serialize)]
 struct Row<'a> {
@@ -28,18 +26,17 @@ pub fn run(args: &Args) -> Exit {
     let mut changes = 0;
     if args.has("--profile") || args.has("--url") || !args.server_command.is_empty() {
         let settings = select::settings(args)?;
-        let survey = Survey::take(&settings, load_policy(&settings)?.as_deref())?;
-        let scanner = crate::secrets::Scanner::new(&settings.secrets);
-        let instructions = Definition::of_instructions(survey.greeting.root()).version(&scanner);
-        let tools = survey
+        let server = ServerInfo::probe(&settings, load_policy(&settings)?.as_deref())?;
+        let (scanner, state) = (Scanner::new(&settings.secrets), settings.state());
+        let definitions = server
             .definitions()
             .into_iter()
-            .map(|tool| (tool.name.clone(), false, tool.version(&scanner)));
-        let mut seen: Vec<_> = tools.chain([(INSTRUCTIONS.into(), true, instructions)]).collect();
-        let state = settings.state();
+            .chain([Definition::of_instructions(server.greeting.root())]);
+        let mut seen: Vec<_> = definitions.map(|it| it.to_change(&scanner)).collect();
         // A server may show some tools only to clients with certain capabilities.
-        let unseen = |(name, ..): &Candidate| seen.iter().all(|(other, ..)| other != name);
-        seen.extend(changes_on_file(&state)?.into_iter().filter(unseen).collect::<Vec<_>>());
+        let mut unseen = changes_on_file(&state)?;
+        unseen.retain(|change| seen.iter().all(|other| other.tool != change.tool));
+        seen.extend(unseen);
         changes += trust(args, &state, seen)?;
     } else {
         for state in known_states(args)? {
@@ -58,46 +55,43 @@ pub fn run(args: &Args) -> Exit {
     Ok(YES)
 }
 
-fn changes_on_file(state: &ServerState) -> Result<Vec<Candidate>> {
+fn changes_on_file(state: &ServerState) -> Result<Vec<Change>> {
     let file = Pins::open(&state.dir)?;
-    let tools = file.get().tools.iter().map(|(name, pin)| (name.as_str(), false, pin));
-    let pins = tools.chain(file.get().instructions.iter().map(|pin| (INSTRUCTIONS, true, pin)));
-    Ok(pins
-        .filter_map(|(name, is_instructions, pin)| {
-            Some((name.to_owned(), is_instructions, pin.changed.clone()?))
-        })
-        .collect())
+    let changed = file.get().all().filter_map(|(tool, pin)| Some((tool, pin.changed.clone()?)));
+    Ok(changed.map(|(tool, version)| Change { tool: tool.map(str::to_owned), version }).collect())
 }
 
-/// Prints the candidates, pins exactly those versions, and returns their number.
-fn trust(args: &Args, state: &ServerState, candidates: Vec<Candidate>) -> Result<usize> {
+/// Pins exactly the versions that it shows, and counts them.
+fn trust(args: &Args, state: &ServerState, candidates: Vec<Change>) -> Result<usize> {
     let mut file = Pins::open(&state.dir)?;
-    let mut count = 0;
-    for (name, is_instructions, version) in &candidates {
-        let change = match file.get().get(name, *is_instructions) {
-            Some(pin) if pin.trusted.hash == version.hash => continue,
-            Some(pin) => Some(diff(&pin.trusted.json, &version.json)),
-            None => None,
-        };
-        count += 1;
-        match change {
-            _ if args.has("--json") => {
-                output::print_json(&Row { server: &state.id, tool: name, diff: change })
+    let (mut untrusted, mut reverted) = (Vec::new(), Vec::new());
+    for candidate in candidates {
+        let tool = candidate.tool.as_deref();
+        let pin = file.get().get(tool);
+        if pin.is_some_and(|pin| Definition::of_change(&candidate).is_trusted_by(pin)) {
+            reverted.push(candidate);
+            continue;
+        }
+        let (server, name) = (visible(&state.id), visible(label(tool)));
+        match pin.map(|pin| diff(&pin.trusted.json, &candidate.version.json)) {
+            diff if args.has("--json") => {
+                output::print_json(&Row { server: &state.id, tool: label(tool), diff })
             }
-            Some(change) => output::print(format!(
-                "{}: {} has changed\n{change}\n\n",
-                visible(&state.id),
-                visible(name)
-            )),
-            None => output::print(format!("{}: {} is new\n", visible(&state.id), visible(name))),
+            Some(diff) => output::print(format!("{server}: {name} has changed\n{diff}\n\n")),
+            None => output::print(format!("{server}: {name} is new\n")),
         }?;
+        untrusted.push(candidate);
     }
-    if !args.has("--dry-run") && !candidates.is_empty() {
+    if !args.has("--dry-run") && untrusted.len() + reverted.len() > 0 {
         file.update(|pins| {
-            for (name, is_instructions, version) in candidates {
-                pins.note(&name, is_instructions, version, true);
+            for Change { tool, version } in &untrusted {
+                pins.note_changed(tool.as_deref(), Some(version.clone()));
+                pins.trust(tool.as_deref(), version.clone());
+            }
+            for Change { tool, .. } in &reverted {
+                pins.note_changed(tool.as_deref(), None);
             }
         })?;
     }
-    Ok(count)
+    Ok(untrusted.len())
 }

@@ -1,122 +1,165 @@
-//! `check`: a dry run of the code that judges real calls.
+//! `check`: a dry run of the code that judges real requests.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::source_named;
 use crate::base::files::read_limited;
 use crate::base::text::{BOM, did_you_mean, visible};
 use crate::base::{Context, Error, Result};
 use crate::cli::args::{Args, Exit, NO, YES};
-use crate::cli::output;
-use crate::config::{Home, PolicySource};
-use crate::gates::classify;
+use crate::cli::{output, select};
+use crate::config::{Home, Selection};
+use crate::enforce::{DryRun, KnownTool, action_of};
+use crate::engine::Effect;
+use crate::facts::Operation;
 use crate::json::{Document, Json, Kind, quote};
-use crate::ledger::{Action, Mutation, name_of};
-use crate::policy::{Policy, PolicyText, SelfProtection, Verdict};
+use crate::ledger::{Action, Gate, name_of};
+use crate::policy::PolicyText;
+use crate::session::{Subject, ToolDirectory};
 
 const MAX_CASES_BYTES: u64 = 64 << 20;
 const REPORT_BATCH_BYTES: usize = 64 << 10;
 const CASE_KEYS: [&str; 4] = ["server", "tool", "arguments", "expect"];
 
-struct DryRun {
-    text: PolicyText,
-    server_id: Option<String>,
-    root: Option<PathBuf>,
-    protection: SelfProtection,
-    policies: HashMap<String, Policy>,
+struct Checker {
+    home: Home,
+    selection: Selection,
+    /// By the server's id, where a case or a flag gives one.
+    servers: HashMap<Option<String>, DryRun>,
+}
+
+/// What would become of one request.
+struct Report {
+    action: Action,
+    gate: Option<Gate>,
+    would_ask: bool,
+    /// The policy's rule, or else the gate that decided.
+    rule_id: String,
+    reason: String,
+    /// What would be forwarded in place of the arguments.
+    arguments: Option<String>,
 }
 
 pub fn run(args: &Args) -> Exit {
-    let name = args
-        .path("--policy")
-        .ok_or_else(|| args.usage_error("`check` needs --policy FILE|PRESET"))?;
-    let (source, home) = (source_named(&name), Home::locate()?);
-    let files =
-        if let PolicySource::File(path) = &source { vec![path.clone()] } else { Vec::new() };
-    let mut dry_run = DryRun {
-        text: PolicyText::open(&source)?,
-        server_id: args.text("--server-id"),
-        root: args.path("--root"),
-        protection: SelfProtection::new(&home, &home.state_root(), &files, None),
-        policies: HashMap::new(),
-    };
+    let mut selection = select::selection(args)?;
+    if selection.policy.is_none() && selection.profile.is_none() {
+        return Err(args.usage_error("`check` needs --policy FILE|PRESET, or a --profile"));
+    } else if selection.profile.is_none() && selection.url.is_none() {
+        // No server is started.
+        selection.command = vec!["unused".into()];
+    }
+    let mut checker = Checker { home: Home::locate()?, selection, servers: HashMap::new() };
     if let Some(cases) = args.path("--cases") {
         args.operands::<0>()?;
-        return run_cases(&mut dry_run, &cases, args.has("--json"));
+        return run_cases(&mut checker, &cases, args.has("--json"));
     }
-    let [tool, arguments] = match args.operand_count() {
-        1 => args.operands().map(|[tool]| [tool, "{}".to_owned()])?,
+    let method = args.text("--method");
+    let [tool, given] = match (args.operand_count(), &method) {
+        (_, Some(_)) => args.operands().map(|[params]| [String::new(), params])?,
+        (1, None) => args.operands().map(|[tool]| [tool, "{}".to_owned()])?,
         _ => args.operands()?,
     };
-    let arguments = Document::parse(&arguments).context(|| "cannot read ARGS_JSON")?;
-    let verdict = dry_run.judge(None, &tool, arguments.root())?;
-    output::print(match args.has("--json") {
-        true => format!("{{{}}}\n", json_members(&verdict, arguments.root())),
-        false => {
-            let forwarded =
-                verdict.arguments.iter().map(|text| format!("Forwarded as {}\n", visible(text)));
-            forwarded.fold(summary(&verdict) + "\n", |text, line| text + &line)
-        }
+    let given = Document::parse(&given).context(|| "cannot read ARGS_JSON")?;
+    let report = match &method {
+        Some(method) => checker.judge(None, method, given.root())?,
+        None => checker.judge_call(None, &tool, given.root())?,
+    };
+    output::print(match (args.has("--json"), &report.arguments) {
+        (true, _) => format!("{{{}}}\n", report.json_members(given.root())),
+        (false, Some(text)) => format!("{}\nForwarded as {}\n", report.summary(), visible(text)),
+        (false, None) => report.summary() + "\n",
     })?;
-    Ok(if verdict.action == Action::Deny { NO } else { YES })
+    Ok(if report.action == Action::Deny { NO } else { YES })
 }
 
-impl DryRun {
-    fn judge(
+impl Checker {
+    fn judge_call(
         &mut self,
         server: Option<&str>,
         tool: &str,
         arguments: Json<'_>,
-    ) -> Result<Verdict<'_>> {
+    ) -> Result<Report> {
         if arguments.kind() != Kind::Object {
             return Err(Error::new(
                 r#"the arguments must be a JSON object, such as {"path": "a.txt"}"#,
             ));
         }
-        let id = server.or(self.server_id.as_deref()).map_or_else(|| self.text.default_id(), Ok)?;
-        let policy = match self.policies.entry(id.to_owned()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(self.text.compile(id, self.root.as_deref(), false)?),
+        let params = format!(r#"{{"name":{},"arguments":{}}}"#, quote(tool), arguments.raw());
+        self.judge(server, "tools/call", Document::parse(params).map_err(Error::new)?.root())
+    }
+
+    fn judge(&mut self, server: Option<&str>, method: &str, params: Json<'_>) -> Result<Report> {
+        let (subject, dry_run) =
+            (Subject::of(method, params).map_err(Error::new)?, self.dry_run(server)?);
+        // As in a new session that has no list yet, the pinned definitions stand in.
+        let has_meta_tools = dry_run.rules.governance.meta_tools;
+        let tool = match subject.operation {
+            Operation::CallTool => {
+                ToolDirectory::default().find(&subject.name, &dry_run.pins, has_meta_tools).0
+            }
+            _ => KnownTool::named(&subject.name),
         };
-        let verdict = policy.judge(tool, arguments);
-        let changed =
-            verdict.arguments.as_deref().map(Document::parse).transpose().map_err(Error::new)?;
-        let is_mutating = classify(None, tool, arguments) == Mutation::Mutating;
-        let protect = |arguments| self.protection.check_call(tool, arguments, is_mutating);
-        let refusal = protect(arguments).or_else(|| protect(changed.as_ref()?.root()));
-        Ok(match refusal {
-            Some(reason) => Verdict {
-                action: Action::Deny,
-                rule_id: "self_protection",
-                reason,
-                arguments: None,
-                rate: None,
-            },
-            None => verdict,
+        let (assessed, decision) = dry_run.decide(subject.to_request(method, &dry_run.run), &tool);
+        let finding = decision.explanation();
+        let gate = finding.as_ref().map(|finding| finding.gate);
+        let rule_id = assessed.assessment.rule.filter(|_| gate.is_none_or(|it| it == Gate::Policy));
+        Ok(Report {
+            action: action_of(&assessed, &decision),
+            gate,
+            would_ask: finding
+                .as_ref()
+                .is_some_and(|it| !it.is_enforced() && it.effect == Effect::Ask),
+            rule_id: rule_id
+                .map(|(_, id)| id.to_owned())
+                .or(gate.map(name_of))
+                .unwrap_or("no rule".into()),
+            reason: finding.map(|finding| finding.reason).unwrap_or_default(),
+            arguments: assessed.assessment.arguments.filter(|_| decision.effect != Effect::Deny),
         })
+    }
+
+    fn dry_run(&mut self, server: Option<&str>) -> Result<&DryRun> {
+        let entry = match self.servers.entry(server.map(str::to_owned)) {
+            Entry::Occupied(known) => return Ok(known.into_mut()),
+            Entry::Vacant(entry) => entry,
+        };
+        let mut selection = self.selection.clone();
+        selection.server_id = entry.key().clone().or(selection.server_id);
+        if let (None, None, Some(policy)) =
+            (&selection.server_id, &selection.profile, &selection.policy)
+        {
+            selection.server_id =
+                Some(PolicyText::open(&source_named(policy))?.default_id()?.to_owned());
+        }
+        Ok(entry.insert(DryRun::open(&selection.settings_without_telemetry(&self.home)?)?))
     }
 }
 
-fn summary(verdict: &Verdict<'_>) -> String {
-    let text = format!("{} ({}) {}", name_of(verdict.action), verdict.rule_id, verdict.reason);
-    visible(text.trim_end()).into_owned()
+impl Report {
+    fn summary(&self) -> String {
+        let text = format!("{} ({}) {}", name_of(self.action), self.rule_id, self.reason);
+        visible(text.trim_end()).into_owned()
+    }
+
+    fn json_members(&self, sent: Json<'_>) -> String {
+        // Raw line breaks and tabs can only stand between tokens.
+        let arguments =
+            self.arguments.as_deref().unwrap_or(sent.raw()).replace(['\n', '\r', '\t'], "");
+        let (action, rule_id, reason) =
+            (name_of(self.action), quote(&self.rule_id), quote(&self.reason));
+        let gate =
+            self.gate.map(|gate| format!(r#","gate":"{}""#, name_of(gate))).unwrap_or_default();
+        let would_ask = if self.would_ask { r#","would_ask":true"# } else { "" };
+        visible(&format!(
+            r#""action":"{action}"{gate}{would_ask},"rule_id":{rule_id},"reason":{reason},"arguments":{arguments}"#
+        ))
+        .into_owned()
+    }
 }
 
-fn json_members(verdict: &Verdict<'_>, sent: Json<'_>) -> String {
-    // Raw line breaks and tabs can only stand between tokens.
-    let arguments =
-        verdict.arguments.as_deref().unwrap_or(sent.raw()).replace(['\n', '\r', '\t'], "");
-    let (action, rule_id, reason) =
-        (name_of(verdict.action), quote(verdict.rule_id), quote(&verdict.reason));
-    visible(&format!(
-        r#""action":"{action}","rule_id":{rule_id},"reason":{reason},"arguments":{arguments}"#
-    ))
-    .into_owned()
-}
-
-fn run_cases(dry_run: &mut DryRun, path: &Path, as_json: bool) -> Exit {
+fn run_cases(checker: &mut Checker, path: &Path, as_json: bool) -> Exit {
     let bytes = read_limited(path, MAX_CASES_BYTES).cannot("read", path)?;
     let text = String::from_utf8(bytes).context(|| format!("save {} as UTF-8", path.display()))?;
     let lines = (1..).zip(text.trim_start_matches(BOM).lines());
@@ -128,13 +171,13 @@ fn run_cases(dry_run: &mut DryRun, path: &Path, as_json: bool) -> Exit {
             .context(place)?;
         let (tool, expected) = read_case(case.root()).context(place)?;
         let arguments = case.root().get("arguments").unwrap_or(Json::EMPTY_OBJECT);
-        let verdict = dry_run
-            .judge(case.root().get_str("server").as_deref(), &tool, arguments)
+        let judged = checker
+            .judge_call(case.root().get_str("server").as_deref(), &tool, arguments)
             .context(place)?;
-        let (passed, expected) = (verdict.action == expected, name_of(expected));
+        let (passed, expected) = (judged.action == expected, name_of(expected));
         (total, failed) = (total + 1, failed + usize::from(!passed));
         if as_json {
-            let members = json_members(&verdict, arguments);
+            let members = judged.json_members(arguments);
             report += &format!(
                 "{{\"line\":{number},\"passed\":{passed},\"expect\":\"{expected}\",{members}}}\n"
             );
@@ -143,7 +186,7 @@ fn run_cases(dry_run: &mut DryRun, path: &Path, as_json: bool) -> Exit {
                 "{}: {}: expected {expected}, got {}\n",
                 place(),
                 visible(&tool),
-                summary(&verdict)
+                judged.summary()
             );
         }
         if report.len() > REPORT_BATCH_BYTES {

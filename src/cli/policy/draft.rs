@@ -7,13 +7,12 @@ use crate::base::text::{shorten, visible};
 use crate::cli::args::Args;
 use crate::cli::select;
 use crate::config::Upstream;
-use crate::gates::classify;
+use crate::facts::names::{Role, key_meaning};
+use crate::facts::{Basis, Subject, Tool};
 use crate::json::{Document, Json, quote};
-use crate::ledger::Mutation;
-use crate::policy::Subject;
+use crate::policy::load_policy;
 use crate::secrets::Scanner;
-use crate::session::load_policy;
-use crate::session::survey::Survey;
+use crate::session::ServerInfo;
 
 const HEAD: &str = "\
 # A draft from the server's own tool list. Review every rule before you use it:
@@ -27,7 +26,7 @@ servers:
 pub fn from_server(args: &Args) -> Result<String> {
     args.operands::<0>()?;
     let settings = select::settings(args)?;
-    let survey = Survey::take(&settings, load_policy(&settings)?.as_deref())?;
+    let server = ServerInfo::probe(&settings, load_policy(&settings)?.as_deref())?;
     let scanner = Scanner::new(&settings.secrets);
     let comment = |text: &str| {
         let line = text.trim().lines().next().unwrap_or_default();
@@ -36,18 +35,21 @@ pub fn from_server(args: &Args) -> Result<String> {
     let is_remote = matches!(settings.upstream, Upstream::Remote(_));
     let mut text = format!(
         "{HEAD}  # {}\n  {}:\n    tools:\n",
-        comment(&survey.server),
+        comment(&server.server),
         quote(&settings.server_id)
     );
     let mut seen = HashSet::new();
-    for tool in survey.definitions().iter().filter(|tool| seen.insert(tool.name.clone())) {
+    for tool in server.definitions().iter().filter(|tool| seen.insert(tool.label().to_owned())) {
         let document = Document::parse(tool.json).ok();
         let definition = document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root);
         let description =
             definition.get_str("description").unwrap_or_else(|| "No description.".into());
-        text +=
-            &format!("      # {}\n      {}:\n", comment(&description), visible(&quote(&tool.name)));
-        for line in rule(&tool.name, definition, is_remote) {
+        text += &format!(
+            "      # {}\n      {}:\n",
+            comment(&description),
+            visible(&quote(tool.label()))
+        );
+        for line in rule(tool.label(), definition, is_remote) {
             text += &format!("        {}\n", visible(&line));
         }
     }
@@ -69,7 +71,10 @@ fn collect_parameters(schema: Json<'_>, found: &mut Vec<Parameter>) {
         {
             let description = property.get_str("description").unwrap_or_default().into_owned();
             found.push(Parameter {
-                subject: Subject::of(&name),
+                subject: match key_meaning(&name).0 {
+                    Role::Holds(subject, Basis::Known) => Some(subject),
+                    _ => None,
+                },
                 name: name.into_owned(),
                 description,
             });
@@ -101,9 +106,7 @@ fn rule(name: &str, definition: Json<'_>, is_remote: bool) -> Vec<String> {
     // A server's annotation can make a rule stricter, and never laxer.
     let admits_changes =
         definition.find(&["annotations", "readOnlyHint"]).and_then(Json::as_bool) == Some(false);
-    let reads = !admits_changes
-        && !has(Subject::Command)
-        && classify(None, name, Json::EMPTY_OBJECT) == Mutation::Readonly;
+    let reads = !admits_changes && !has(Subject::Command) && !Tool::named(name).may_mutate();
 
     let mut lines = vec![format!("action: {}", if reads { "allow" } else { "confirm" })];
     if has(Subject::Path) {

@@ -26,19 +26,23 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "check",
         operands: "TOOL [ARGS_JSON]",
-        summary: "Show what a policy does with a call, without a server",
+        summary: "Show what a new session would do with a call, without a server",
         example: r#"mcp-guardian check --policy filesystem read_file '{"path": "../secret"}'"#,
         flags: &[
             &[
-                Flag::option("--policy", "FILE|PRESET", "The policy to test"),
-                Flag::option("--server-id", "ID", "The server, if the policy has several"),
-                Flag::option("--root", "DIR", "What `./` means in the policy"),
                 Flag::option(
                     "--cases",
                     "FILE",
                     "In place of one call: JSON lines of {server, tool, arguments, expect}",
                 ),
+                Flag::option(
+                    "--method",
+                    "METHOD",
+                    "Judge this method, with the operand as its params",
+                ),
             ],
+            select::SERVER,
+            select::OVERRIDES,
             JSON,
         ],
         run: check::run,

@@ -8,13 +8,14 @@ use crate::base::text::{shorten, visible};
 use crate::cli::args::{Args, Exit, YES};
 use crate::cli::{output, select};
 use crate::config::{PinMode, Settings};
-use crate::gates;
+use crate::enforce::{Definition, rules_for};
+use crate::engine::Rules;
+use crate::facts::Tool;
 use crate::json::{Document, Json};
-use crate::ledger::{Action, Mutation, name_of};
-use crate::policy::Policy;
+use crate::ledger::{Action, Gate, Mutation, name_of};
+use crate::policy::{Policy, load_policy};
 use crate::secrets::Scanner;
-use crate::session::survey::Survey;
-use crate::session::{Definition, is_hidden, is_masked, load_policy};
+use crate::session::ServerInfo;
 use crate::state::pins::{Pin, Pins};
 
 #[derive(Serialize)]
@@ -50,15 +51,16 @@ pub fn run(args: &Args) -> Exit {
     args.operands::<0>()?;
     let settings = select::settings(args)?;
     let policy = load_policy(&settings)?;
-    let survey = Survey::take(&settings, policy.as_deref())?;
-    let (pins, definitions) = (Pins::open(&settings.state_dir)?, survey.definitions());
+    let server = ServerInfo::probe(&settings, policy.as_deref())?;
+    let (pins, definitions) = (Pins::open(&settings.state_dir)?, server.definitions());
+    let rules = rules_for(&settings, policy.clone());
     let report = Report {
         server_id: &settings.server_id,
-        server: &survey.server,
-        protocol_version: &survey.revision,
-        instructions: survey.greeting.root().get_str("instructions").map(Into::into),
+        server: &server.server,
+        protocol_version: &server.revision,
+        instructions: server.greeting.root().get_str("instructions").map(Into::into),
         instructions_changed: has_changed(
-            &Definition::of_instructions(survey.greeting.root()),
+            &Definition::of_instructions(server.greeting.root()),
             pins.get().instructions.as_ref(),
             &settings,
         ),
@@ -66,7 +68,7 @@ pub fn run(args: &Args) -> Exit {
         policy_version: policy.as_deref().map(Policy::version),
         tools: definitions
             .iter()
-            .map(|tool| describe(tool, &settings, policy.as_deref(), pins.get()))
+            .map(|tool| describe(tool, &settings, &rules, pins.get()))
             .collect(),
     };
     if args.has("--json") {
@@ -80,27 +82,27 @@ pub fn run(args: &Args) -> Exit {
 fn describe<'a>(
     tool: &'a Definition<'_>,
     settings: &Settings,
-    policy: Option<&'a Policy>,
+    rules: &'a Rules,
     pins: &Pins,
 ) -> ToolReport<'a> {
     let document = Document::outline(tool.json, 2).ok();
     let root = document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root);
-    let hint = root.find(&["annotations", "readOnlyHint"]).and_then(Json::as_bool);
-    let (ruled, masked) =
-        (policy.map(|policy| policy.action_for(&tool.name)), is_masked(settings, &tool.name));
+    let (name, masked) = (tool.label(), rules.masks(tool.label()));
+    let rule = rules.policy.as_ref().map(|policy| policy.action_for(name));
+    let may_mutate = Tool::listed(name, tool.json).may_mutate();
     ToolReport {
-        name: &tool.name,
+        name,
         description: root.get_str("description").unwrap_or_default().into(),
-        mutation_type: gates::classify(hint, &tool.name, Json::EMPTY_OBJECT),
-        action: if masked {
-            Action::Deny
-        } else {
-            ruled.map_or(Action::Allow, |(action, _)| action)
+        mutation_type: if may_mutate { Mutation::Mutating } else { Mutation::Readonly },
+        action: match rule.map_or(Action::Allow, |(action, _)| action) {
+            _ if masked => Action::Deny,
+            Action::Deny | Action::Confirm if !rules.enforces(Gate::Policy) => Action::ShadowDeny,
+            action => action,
         },
-        rule_id: ruled.filter(|_| !masked).map(|(_, rule_id)| rule_id),
+        rule_id: rule.filter(|_| !masked).map(|(_, rule_id)| rule_id),
         masked,
-        hidden: is_hidden(settings, policy, &tool.name),
-        changed: has_changed(tool, pins.tools.get(&tool.name), settings),
+        hidden: rules.hides(name),
+        changed: has_changed(tool, pins.tools.get(name), settings),
         invisible_characters: tool.hidden_character.is_some(),
         input_schema: root.get("inputSchema").and_then(|schema| {
             serde_json::value::RawValue::from_string(schema.raw().replace(['\r', '\n', '\t'], ""))
@@ -110,7 +112,7 @@ fn describe<'a>(
 }
 
 fn has_changed(seen: &Definition<'_>, pin: Option<&Pin>, settings: &Settings) -> bool {
-    settings.governance.pins != PinMode::Off && pin.is_some_and(|pin| pin.trusted.hash != seen.hash)
+    settings.governance.pins != PinMode::Off && pin.is_some_and(|pin| !seen.is_trusted_by(pin))
 }
 
 fn print(out: &mut impl Write, report: &Report<'_>, scanner: &Scanner) -> std::io::Result<()> {

@@ -1,17 +1,18 @@
 //! The stdio wrapper.
 
 use std::fs::File;
-use std::io::Write;
-use std::sync::Arc;
+use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::base::files::unbuffered_stdio;
-use crate::base::{Context, Result, spawn, warn};
+use crate::base::{Context, lock, spawn, warn};
 use crate::cli::args::{Args, Exit, YES};
 use crate::cli::select;
-use crate::protocol::LineReader;
-use crate::session::{Client, Guard, Link, Parcel};
+use crate::enforce::{Guard, Run};
+use crate::protocol::{Line, LineReader};
+use crate::session::{Client, Link, WriteBatch};
 use crate::sys::signals::{self, Signal};
 use crate::upstream::Ending;
 
@@ -48,31 +49,13 @@ fn relay(guard: &Arc<Guard>) -> Exit {
     })
     .context(|| "cannot watch for signals")?;
     let (input, output) = unbuffered_stdio().context(|| "cannot open stdin and stdout")?;
-    let link = guard.connect(Box::new(Stdout { output, report: report.clone() }))?;
-    let (reader, settings) = (link.clone(), &guard.settings);
-    let lines = LineReader::new(input, settings.governance.max_message_bytes);
-    let reading: Result<()> = spawn("client input", move || read_client(&reader, lines, &report))
-        .context(|| "cannot start a thread");
-    reading.inspect_err(|_| link.abort())?;
+    let lines = LineReader::new(input, guard.settings.governance.max_message_bytes);
+    let reading = Mutex::new(Reading { lines, exchanges: 0, reader: 0 });
+    let stdio = Arc::new(Stdio { reading, output, run: Run::local(&guard.settings.home)?, report });
+    let link = Link::connect(guard, &stdio.run, Box::new(stdio.clone()))?;
+    stdio.start_reader(&link).context(|| "cannot start a thread").inspect_err(|_| link.abort())?;
     await_end(&link, &events, &closed);
     Ok(link.server_status().unwrap_or(YES))
-}
-
-fn read_client(link: &Arc<Link>, mut lines: LineReader<File>, report: &Sender<Event>) {
-    for exchange in 1.. {
-        match lines.read(|frame| link.receive(frame, exchange)) {
-            Ok(true) if lines.has_line() => {}
-            Ok(true) => link.flush(),
-            Ok(false) => break,
-            Err(error) => {
-                warn(format!("cannot read from the client: {error}"));
-                break;
-            }
-        }
-    }
-    let _ = report.send(Event::ClientClosed);
-    link.await_answers();
-    let _ = report.send(Event::AllAnswered);
 }
 
 fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>) {
@@ -105,14 +88,62 @@ fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>)
     }
 }
 
-struct Stdout {
+/// The client's side: our stdin and stdout.
+struct Stdio {
+    reading: Mutex<Reading>,
     output: File,
+    run: Arc<Run>,
     report: Sender<Event>,
 }
 
-impl Client for Stdout {
-    fn deliver(&self, parcel: &Parcel) {
-        if (&self.output).write_all(parcel.lines().as_bytes()).is_err() {
+struct Reading {
+    lines: LineReader<File>,
+    exchanges: u64,
+    /// The number of the one thread that may read.
+    reader: u64,
+}
+
+impl Stdio {
+    /// Starts a thread that takes over stdin, unless the present one is reading and so is not stuck.
+    fn start_reader(self: &Arc<Self>, link: &Arc<Link>) -> io::Result<()> {
+        if let Ok(mut reading) = self.reading.try_lock() {
+            let (stdio, link, number) = (self.clone(), link.clone(), reading.reader + 1);
+            spawn("client input", move || stdio.read(&link, number))?;
+            reading.reader = number;
+        }
+        Ok(())
+    }
+
+    fn read(&self, link: &Link, number: u64) {
+        let mut line = Line::default();
+        loop {
+            let mut reading = lock(&self.reading);
+            if reading.reader != number {
+                drop(reading);
+                return link.flush();
+            }
+            match reading.lines.read(&mut line) {
+                Ok(true) => reading.exchanges += 1,
+                Ok(false) => break,
+                Err(error) => break warn(format!("cannot read from the client: {error}")),
+            }
+            let (exchange, has_more) = (reading.exchanges, reading.lines.has_line());
+            drop(reading);
+            line.consume(|frame| link.receive(frame, exchange, &self.run));
+            // Lines that came together leave in one write.
+            if !has_more {
+                link.flush();
+            }
+        }
+        let _ = self.report.send(Event::ClientClosed);
+        link.await_answers();
+        let _ = self.report.send(Event::AllAnswered);
+    }
+}
+
+impl Client for Arc<Stdio> {
+    fn deliver(&self, batch: &WriteBatch) {
+        if (&self.output).write_all(batch.lines().as_bytes()).is_err() {
             let _ = self.report.send(Event::ClientClosed);
         }
     }
@@ -123,5 +154,11 @@ impl Client for Stdout {
 
     fn wants_empty_answers(&self) -> bool {
         false
+    }
+
+    fn receiver_has_stalled(&self, link: &Arc<Link>) {
+        if let Err(error) = self.start_reader(link) {
+            warn(format!("requests wait behind a slow one, since no thread can start: {error}"));
+        }
     }
 }

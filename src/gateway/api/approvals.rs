@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Answer, Api, choose, is_set, limit, unless_unchanged};
-use crate::approval::{Scope, Store, Verdict};
+use crate::approval::{Choice, Scope, Store};
 use crate::base::clock::{rfc3339, unix_ms};
 use crate::http::server::{Head, Rejection, Response};
 use crate::json::{Json, Kind, quote};
@@ -41,15 +41,15 @@ impl Api<'_> {
         let scopes = Scope::ALL.map(|scope| (scope.word(), scope));
         let scope = choose("scope", word("scope").as_deref(), &scopes)?;
         let actions =
-            [("allow", Verdict::Allow(scope.unwrap_or(Scope::Once))), ("deny", Verdict::Deny)];
-        let verdict = choose("action", word("action").as_deref(), &actions)?
+            [("allow", Choice::Allow(scope.unwrap_or(Scope::Once))), ("deny", Choice::Deny)];
+        let choice = choose("action", word("action").as_deref(), &actions)?
             .ok_or_else(|| Rejection::new(422, "the body needs `action`: allow or deny"))?;
-        let request = Store::new(self.home).decide(id, verdict, unix_ms())?.ok_or_else(|| {
+        let request = Store::new(self.home).decide(id, choice, unix_ms())?.ok_or_else(|| {
             Rejection::new(404, "this approval is not pending: it is unknown, decided or expired, or its session has ended")
         })?;
-        let status = match verdict {
-            Verdict::Allow(scope) => format!(r#""approved","scope":"{}""#, scope.word()),
-            Verdict::Deny => r#""denied""#.into(),
+        let status = match choice {
+            Choice::Allow(scope) => format!(r#""approved","scope":"{}""#, scope.word()),
+            Choice::Deny => r#""denied""#.into(),
         };
         Ok(Response::json(200, format!(r#"{{"id":{},"status":{status}}}"#, quote(&request.id))))
     }

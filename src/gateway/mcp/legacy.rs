@@ -9,13 +9,13 @@ use crate::base::crypto::random_hex;
 use crate::base::text::shorten;
 use crate::http::server::{Exchange, Head, Rejection, Response};
 use crate::json::Document;
-use crate::protocol::{self, EnvelopeExtractor, PartialEnvelope, header};
+use crate::protocol::{self, EnvelopeExtractor, Frame, PartialEnvelope, header};
 
 pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
     let session_id = random_hex::<16>()?;
-    let session = endpoint.find_or_start(SessionName::Legacy(session_id.clone()))?;
+    let session = endpoint.find_or_start(SessionName::Legacy(session_id.clone()), post.run)?;
     let inbox = session.router.open(Accepts::Nothing);
-    session.send(post.frame, inbox.number)?;
+    session.send(post.frame, inbox.number, post.run)?;
     let answer = relay::await_answer(exchange, &inbox);
     if answer.as_deref().is_some_and(is_result) {
         exchange.add_field("Mcp-Session-Id", &session_id);
@@ -38,10 +38,14 @@ pub fn post<'a>(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_
     let asks = post.id().is_some() || post.batch().is_some_and(has_request);
     let accepts = if asks && accepts_events(head) { Accepts::Any } else { Accepts::Nothing };
     let inbox = session.router.open(accepts);
-    session.judge(post.frame, inbox.number)?;
+    let run = post.run.clone();
     let (status, id) = (if asks { 200 } else { 400 }, post.id().cloned());
-    Ok(Some(Box::new(move |exchange| {
-        session.flush();
+    Ok(Some(Box::new(move |exchange, body| {
+        if asks {
+            session.send_request(body, inbox.number, run)?;
+        } else {
+            session.send(Frame::Whole(&body), inbox.number, &run)?;
+        }
         Relay { inbox: &inbox, id: id.as_ref(), present: &|text| (status, text) }.answer(exchange);
         Ok(())
     })))

@@ -15,13 +15,13 @@ pub use self::sessions::{SessionLimits, close, reap};
 use super::Handled;
 use crate::base::text::without_bom;
 use crate::config::{GatewayServer, Upstream};
+use crate::enforce::{Guard, Run};
 use crate::http::server::{Exchange, Rejection, Response};
 use crate::json::{Document, Json};
 use crate::protocol::{
     self, DOWN_TO_META, EnvelopeExtractor, ErrorCode, Frame, Message, RequestId, Sender,
     error_reply, header,
 };
-use crate::session::Guard;
 use crate::upstream::remote::mirror::Mirrors;
 
 pub const METHODS: &str = "POST, GET, DELETE";
@@ -48,11 +48,11 @@ impl Endpoint {
         matches!(self.guard.settings.upstream, Upstream::Remote(_))
     }
 
-    pub fn serve(&self, exchange: &mut Exchange<'_>) -> Handled {
+    pub fn serve(&self, exchange: &mut Exchange<'_>, run: &Arc<Run>) -> Handled {
         let head = exchange.head();
         let is_modern = head.field(header::VERSION) == Some(protocol::MODERN_REVISION);
         match head.method.as_str() {
-            "POST" => self.post(exchange, is_modern),
+            "POST" => self.post(exchange, is_modern, run),
             "GET" if !is_modern => legacy::listen(self, exchange),
             "DELETE" if !is_modern => legacy::end(self, exchange),
             _ => {
@@ -63,7 +63,7 @@ impl Endpoint {
         }
     }
 
-    fn post(&self, exchange: &mut Exchange<'_>, says_modern: bool) -> Handled {
+    fn post(&self, exchange: &mut Exchange<'_>, says_modern: bool, run: &Arc<Run>) -> Handled {
         let (limit, mut extractor) =
             (self.guard.settings.governance.max_message_bytes, EnvelopeExtractor::default());
         let (bytes, too_large) = match exchange.read_body(limit, &mut |it| extractor.feed(it)) {
@@ -74,7 +74,7 @@ impl Endpoint {
             let document;
             let post = if let Some(reason) = too_large {
                 let message = Err(Rejection::new(413, reason + " (maxMessageBytes)"));
-                Post { frame: Frame::Oversized(&bytes), root: None, message }
+                Post { frame: Frame::Oversized(&bytes), root: None, message, run }
             } else {
                 let bytes = without_bom(&bytes);
                 document = str::from_utf8(bytes)
@@ -85,13 +85,12 @@ impl Endpoint {
                 let root = document.as_ref().map(Document::root).map_err(String::clone);
                 let message = root.clone().and_then(|root| Message::read(root, Sender::Client));
                 let message = message.map_err(|cause| Rejection::new(400, cause));
-                Post { frame: Frame::Whole(bytes), root: root.ok(), message }
+                Post { frame: Frame::Whole(bytes), root: root.ok(), message, run }
             };
             (self.route(exchange, &post, says_modern), post.id().cloned(), post.root.is_some())
         };
-        drop(bytes);
-        let handled =
-            deferred.and_then(|deferred| deferred.map_or(Ok(()), |deferred| deferred(exchange)));
+        let handled = deferred
+            .and_then(|deferred| deferred.map_or(Ok(()), |deferred| deferred(exchange, bytes)));
         let Err(Rejection { status, reason }) = handled else { return Ok(()) };
         let code = match status {
             500.. => ErrorCode::Internal,
@@ -121,11 +120,13 @@ impl Endpoint {
 }
 
 /// What is left to do for a POST once its body, which may be large, has been freed.
-type Deferred<'a> = Result<Option<Box<dyn FnOnce(&mut Exchange<'_>) -> Handled + 'a>>, Rejection>;
+type Deferred<'a> =
+    Result<Option<Box<dyn FnOnce(&mut Exchange<'_>, Vec<u8>) -> Handled + 'a>>, Rejection>;
 
 /// A POST's body, read only as far as routing needs. The session core reads it in full.
 struct Post<'a> {
     frame: Frame<'a>,
+    run: &'a Arc<Run>,
     root: Option<Json<'a>>,
     /// The parsed message. For a batch this is an error.
     message: Result<Message<'a>, Rejection>,
@@ -155,7 +156,7 @@ impl Post<'_> {
         why: &Rejection,
     ) -> Handled {
         let inbox = session.router.open(Accepts::Nothing);
-        session.send(self.frame, inbox.number)?;
+        session.send(self.frame, inbox.number, self.run)?;
         let refusal = relay::await_answer(exchange, &inbox).filter(|text| !text.is_empty());
         exchange.respond(Response::json(why.status, refusal.ok_or_else(|| why.clone())?));
         Ok(())

@@ -23,14 +23,14 @@ pub fn post<'a>(
     exchange: &mut Exchange<'_>,
     post: &Post<'_>,
 ) -> Deferred<'a> {
-    let session = || endpoint.find_or_start(SessionName::Shared);
+    let session = || endpoint.find_or_start(SessionName::Shared, post.run);
     let (id, method, params, root) = match (&post.message, post.root) {
         (Ok(Message::Request { id, method, params }), Some(root)) => (id, method, *params, root),
         (Ok(Message::Notification { method, .. }), _) => {
             // Ignore cancellations, since the id could be another client's. A client cancels by
             // closing the response.
             if method != "notifications/cancelled" {
-                session()?.send(post.frame, 0)?;
+                session()?.send(post.frame, 0, post.run)?;
             }
             exchange.respond(Response::empty(202));
             return Ok(None);
@@ -63,11 +63,11 @@ pub fn post<'a>(
     }
     let (renumbered, token) = (edits.apply(), token.map(|(_, token)| token));
     let (id, method) = (id.clone(), method.to_string());
+    let run = post.run.clone();
 
-    Ok(Some(Box::new(move |exchange| {
-        session.judge(Frame::Whole(renumbered.as_bytes()), inbox.number)?;
-        drop(renumbered);
-        session.flush();
+    Ok(Some(Box::new(move |exchange, body| {
+        drop(body);
+        session.send_request(renumbered.into_bytes(), inbox.number, run.clone())?;
         let present = |text: String| {
             let cleaned = (method == "tools/list").then(|| endpoint.mirrors.learn(&text));
             let text = cleaned.flatten().unwrap_or(text);
@@ -83,7 +83,7 @@ pub fn post<'a>(
                 Document::parse(&number).ok().and_then(|it| RequestId::from_json(it.root()))
         {
             let cancellation = cancellation(&id, "the client has left");
-            let _ = session.send(Frame::Whole(cancellation.as_bytes()), 0);
+            let _ = session.send(Frame::Whole(cancellation.as_bytes()), 0, &run);
         }
         Ok(())
     })))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::{lock, wait_until, warn};
 use crate::json::Document;
-use crate::session::{Address, Client, Parcel};
+use crate::session::{Address, Client, WriteBatch};
 use crate::upstream::Ending;
 
 /// A stream is closed when its client has this much unread, so that it holds up nobody else.
@@ -215,8 +215,8 @@ impl State {
 }
 
 impl Client for Arc<ResponseRouter> {
-    fn deliver(&self, parcel: &Parcel) {
-        for (address, text) in parcel.messages() {
+    fn deliver(&self, batch: &WriteBatch) {
+        for (address, text) in batch.messages() {
             let (text, mut state) = (text.to_owned(), lock(&self.state));
             let response = match address {
                 Address::Answer(number) | Address::About(number) => {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::router::ResponseRouter;
 use super::{Endpoint, Handled};
 use crate::base::{lock, spawn_in, wait_until, warn};
+use crate::enforce::Run;
 use crate::http::server::Rejection;
 use crate::http::workers;
 use crate::protocol::Frame;
@@ -41,62 +42,55 @@ pub type Sessions = Mutex<Option<HashMap<SessionName, Arc<GatewaySession>>>>;
 pub struct GatewaySession {
     pub router: Arc<ResponseRouter>,
     link: Arc<Link>,
-    /// `None` for a remote server, since sending to it never blocks.
-    writers: Option<Arc<Writers>>,
+    writers: Arc<Writers>,
 }
 
-/// A semaphore for writes to a child. A write blocks if the child has stopped reading, so a worker
-/// does it, and the request's thread stays free to report a timeout.
+/// Counts the workers that are writing to the server. A write blocks if a child has stopped
+/// reading, and then further messages must not pile up.
 struct Writers {
-    /// How many more writes may start.
-    free: Mutex<usize>,
+    count: Mutex<usize>,
     freed: Condvar,
     timeout: Duration,
 }
 
-impl Writers {
-    fn new(timeout_ms: u64) -> Arc<Self> {
-        let timeout =
-            if timeout_ms == 0 { Duration::MAX } else { Duration::from_millis(timeout_ms) };
-        Arc::new(Self { free: Mutex::new(MAX_WRITERS), freed: Condvar::new(), timeout })
-    }
-
-    /// Returns false if no write finished within the timeout.
-    fn acquire(&self) -> bool {
-        let mut free = wait_until(&self.freed, lock(&self.free), self.timeout, |free| *free > 0);
-        let is_available = *free > 0;
-        *free -= usize::from(is_available);
-        is_available
-    }
-
-    fn release(&self) {
-        *lock(&self.free) += 1;
-        self.freed.notify_one();
-    }
-}
-
 impl GatewaySession {
-    /// Judges and forwards a message. The answer goes to the inbox with that `number`.
-    pub fn send(&self, frame: Frame<'_>, number: u64) -> Handled {
-        self.judge(frame, number).map(|()| self.flush())
-    }
-
-    /// The first half of `send`, after which the frame can be freed. `flush` must follow.
-    pub fn judge(&self, frame: Frame<'_>, number: u64) -> Handled {
-        if self.writers.as_ref().is_some_and(|writers| !writers.acquire()) {
-            let cause = "not sent: the server is not reading its input; end this session";
-            return Err(Rejection::new(503, cause));
-        }
-        self.link.receive(frame, number);
+    /// Judges and forwards a message that is no request, in the order of its arrival. An answer,
+    /// if there is one, goes to the inbox with that `number`.
+    pub fn send(&self, frame: Frame<'_>, number: u64, run: &Arc<Run>) -> Handled {
+        self.await_room()?;
+        self.link.receive(frame, number, run);
+        self.on_worker(|_| ());
         Ok(())
     }
 
-    pub fn flush(&self) {
-        let Some(writers) = &self.writers else { return self.link.flush() };
-        let (link, writers) = (self.link.clone(), writers.clone());
+    /// Like `send`, for a request. A worker judges it, so that the connection's own thread stays
+    /// free to report a deadline or a timeout.
+    pub fn send_request(&self, message: Vec<u8>, number: u64, run: Arc<Run>) -> Handled {
+        self.await_room()?;
+        self.on_worker(move |link| link.receive(Frame::Whole(&message), number, &run));
+        Ok(())
+    }
+
+    fn await_room(&self) -> Handled {
+        let Writers { count, freed, timeout } = &*self.writers;
+        if *wait_until(freed, lock(count), *timeout, |count| *count < MAX_WRITERS) < MAX_WRITERS {
+            return Ok(());
+        }
+        Err(Rejection::new(503, "not sent: the server is not reading its input; end this session"))
+    }
+
+    /// Runs `first` on a worker, which then writes what is queued for the server.
+    fn on_worker(&self, first: impl FnOnce(&Link) + Send + 'static) {
+        let (link, writers) = (self.link.clone(), self.writers.clone());
         workers::run(Box::new(move || {
+            first(&link);
+            *lock(&writers.count) += 1;
             link.flush();
-            writers.release();
+            let mut count = lock(&writers.count);
+            *count -= 1;
+            if *count == MAX_WRITERS - 1 {
+                writers.freed.notify_all();
+            }
         }));
     }
 
@@ -119,6 +113,7 @@ impl Endpoint {
     pub(super) fn find_or_start(
         &self,
         name: SessionName,
+        run: &Arc<Run>,
     ) -> Result<Arc<GatewaySession>, Rejection> {
         let mut table = lock(&self.sessions);
         let sessions =
@@ -141,7 +136,7 @@ impl Endpoint {
             })?;
             replaced = sessions.remove(&evicted);
         }
-        let started = self.start(name == SessionName::Shared);
+        let started = self.start(name == SessionName::Shared, run);
         sessions.extend(started.iter().map(|session| (name.clone(), session.clone())));
         drop(table);
         if let Some(session) = replaced {
@@ -150,14 +145,17 @@ impl Endpoint {
         started
     }
 
-    fn start(&self, is_shared: bool) -> Result<Arc<GatewaySession>, Rejection> {
+    fn start(&self, is_shared: bool, run: &Arc<Run>) -> Result<Arc<GatewaySession>, Rejection> {
         let router = Arc::new(ResponseRouter::new(self.id(), is_shared));
-        let link = self.guard.connect(Box::new(router.clone())).map_err(|error| {
+        let link = Link::connect(&self.guard, run, Box::new(router.clone())).map_err(|error| {
             warn(format!("{}: {error}", self.id()));
             Rejection::new(502, error)
         })?;
-        let timeout_ms = self.guard.settings.governance.timeout_ms;
-        let writers = (!self.is_remote()).then(|| Writers::new(timeout_ms));
+        let timeout = match self.guard.settings.governance.timeout_ms {
+            0 => Duration::MAX,
+            timeout_ms => Duration::from_millis(timeout_ms),
+        };
+        let writers = Arc::new(Writers { count: Mutex::new(0), freed: Condvar::new(), timeout });
         Ok(Arc::new(GatewaySession { router, link, writers }))
     }
 }

@@ -15,7 +15,8 @@ export const anchorOf = (entry) => `step-${entry.hash.slice(0, 12)}`;
 export function cells(call, ...more) {
   const approval = call.action === "confirm" && !isHeld(call) && "approved";
   const gate = call.gate && call.gate !== "policy" && `gate ${call.gate}`;
-  const particulars = dotted(...more, code(call.ruleId), gate, ACTIONS[call.action], approval, call.inScope === false && "outside the declared intent");
+  const action = call.wouldAsk ? "would have been held" : !(call.action === "transform" && call.mode === "shadow") && ACTIONS[call.action];
+  const particulars = dotted(...more, code(call.ruleId), gate, action, approval, call.inScope === false && "outside the declared intent");
   const isDenied = (call.outcome === "blocked" && !isHeld(call)) || call.action === "shadow_deny";
   const why = call.error ?? (isDenied && call.reason);
   return [

@@ -1,12 +1,11 @@
 //! `deny_patterns` and `commands`.
 
 use super::phrase::Phrase;
-use super::{listed, shown};
 use crate::base::text::shorten;
-use crate::policy::command_text::check_pipelines;
-use crate::policy::file::{Fault, Rule};
+use crate::policy::file::{Rule, RuleError};
 use crate::policy::pattern::Glob;
-use crate::syntax::shell::{Command, is_assignment, program_name};
+use crate::policy::reason::{listed, quoted};
+use crate::syntax::shell::{self, Command, is_assignment, program_name};
 
 pub struct CommandCheck {
     denied: Vec<Denial>,
@@ -29,7 +28,7 @@ struct Allowance {
 }
 
 impl CommandCheck {
-    pub fn new(rule: &Rule) -> Result<Self, Fault> {
+    pub fn new(rule: &Rule) -> Result<Self, RuleError> {
         if rule.deny_patterns.iter().any(|pattern| pattern.trim().is_empty()) {
             return Err((
                 "deny_patterns",
@@ -50,7 +49,7 @@ impl CommandCheck {
 
     pub fn check(&self, text: &str) -> Result<(), String> {
         self.refuse_text(text)?;
-        let fault = check_pipelines(text, &mut |pipeline| {
+        let unreadable = check_pipelines(text, &mut |pipeline| {
             self.refuse_pipeline(pipeline).and_then(|()| self.require_allowed(pipeline))
         })?;
         if !self.denied.is_empty() && (text.contains("$IFS") || text.contains("${IFS}")) {
@@ -58,8 +57,8 @@ impl CommandCheck {
             let spaced = text.replace("${IFS}", " ").replace("$IFS$9", " ").replace("$IFS", " ");
             check_pipelines(&spaced, &mut |pipeline| self.refuse_pipeline(pipeline))?;
         }
-        fault.map_or(Ok(()), Err).map_err(|fault| {
-            format!("The command cannot be read: {fault}. Correct it, or write it more simply.")
+        unreadable.map_or(Ok(()), Err).map_err(|cause| {
+            format!("The command cannot be read: {cause}. Correct it, or write it more simply.")
         })
     }
 
@@ -69,7 +68,7 @@ impl CommandCheck {
             if let Some(file) = command.writes.first() {
                 return Err(format!(
                     "The command redirects into {}. Run it without the redirection.",
-                    shown(file)
+                    quoted(file)
                 ));
             } else if command.is_dynamic {
                 return Err("Part of the command is known only when it runs. Write it out, without variables or substitutions.".into());
@@ -91,7 +90,7 @@ impl CommandCheck {
                     let line = assignments.join(" ") + " " + &shorten(&line, 256);
                     return Err(format!(
                         "The command {} is not allowed. Use only {written}.",
-                        shown(line.trim_start())
+                        quoted(line.trim_start())
                     ));
                 }
                 // `timeout 60 make*` names the wrapped program itself. `timeout *` does not.
@@ -136,10 +135,22 @@ impl CommandCheck {
         self.denied.iter().find(|denial| applies(denial)).map_or(Ok(()), |denial| {
             Err(format!(
                 "The command matches the denied pattern {}. Do not look for a way around it; ask the user if it is needed.",
-                shown(&denial.written)
+                quoted(&denial.written)
             ))
         })
     }
+}
+
+/// Checks each pipeline until one fails. If none does, says why the text is not readable in full.
+fn check_pipelines(
+    text: &str,
+    check: &mut dyn FnMut(&[Command]) -> Result<(), String>,
+) -> Result<Option<&'static str>, String> {
+    let mut refusal = None;
+    let reading = shell::each_pipeline(text, &mut |pipeline| {
+        refusal = refusal.take().or_else(|| check(pipeline).err());
+    });
+    refusal.map_or(Ok(reading.err()), Err)
 }
 
 impl Allowance {

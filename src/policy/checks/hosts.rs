@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::{listed, shown};
 use crate::policy::pattern::Glob;
+use crate::policy::reason::{listed, quoted};
 
 pub struct HostCheck {
     patterns: Vec<Glob>,
@@ -20,7 +20,7 @@ impl HostCheck {
 
     pub fn check(&self, url: &str) -> Result<(), String> {
         let host = host_of(url).map_err(|cause| {
-            format!("The URL {} {cause}. Write it as https://host/path.", shown(url))
+            format!("The URL {} {cause}. Write it as https://host/path.", quoted(url))
         })?;
         // `10.0.*` is about addresses, and not about the name `10.0.example.com`.
         let is_for_addresses = |pattern: &Glob| {
@@ -36,7 +36,7 @@ impl HostCheck {
         {
             return Ok(());
         }
-        Err(format!("The host {} is not allowed. Use one of {}.", shown(&host), self.written))
+        Err(format!("The host {} is not allowed. Use one of {}.", quoted(&host), self.written))
     }
 }
 

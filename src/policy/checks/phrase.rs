@@ -43,10 +43,6 @@ impl Phrase {
             commands.any(|command| command.invocations().any(|words| stage.matches(words)))
         })
     }
-
-    pub fn matches_words(&self, words: &[String]) -> bool {
-        self.0.iter().all(|stage| stage.matches(words))
-    }
 }
 
 fn is_option(word: &str) -> bool {

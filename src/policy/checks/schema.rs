@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::facts::names::folded;
 use crate::json::{Document, Json, quote};
-use crate::policy::keys::folded;
 use crate::schema::{Schema, Validation, require_known_keywords};
 
 pub struct SchemaCheck {
@@ -59,7 +59,9 @@ impl SchemaCheck {
             }
             self.note(value);
         }
-        schema.items().for_each(|item| self.note(item));
+        for item in schema.items() {
+            self.note(item);
+        }
     }
 
     /// The arguments with their keys as the schema spells them, if that differs.
@@ -83,6 +85,8 @@ impl SchemaCheck {
             }
             self.each_misspelt(value, visit);
         }
-        parent.items().for_each(|item| self.each_misspelt(item, visit));
+        for item in parent.items() {
+            self.each_misspelt(item, visit);
+        }
     }
 }

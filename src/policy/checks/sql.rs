@@ -1,6 +1,6 @@
 //! `sql_operations`.
 
-use super::{listed, shown};
+use crate::policy::reason::{listed, quoted};
 use crate::syntax::sql::{self, Dialect};
 
 pub struct SqlCheck {
@@ -27,7 +27,7 @@ impl SqlCheck {
                     has_allowed = true;
                 } else {
                     has_refused = true;
-                    refused.get_or_insert_with(|| shown(operation));
+                    refused.get_or_insert_with(|| quoted(operation));
                 }
             });
             is_readable |= can_read;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::message::{Role, id_of, unquoted};
+use super::message::{Role, id_of};
 use super::transport::Transport;
 use crate::base::lock;
 use crate::base::text::without_bom;
@@ -165,7 +165,7 @@ impl Transport {
             let Some(id) = id_of(response) else { continue };
             let mut state = lock(&self.state);
             let open = state.open.remove_entry(&id);
-            let open = open.or_else(|| state.open.remove_entry(&unquoted(&id)?));
+            let open = open.or_else(|| state.open.remove_entry(&id.retyped()?));
             let Some((id, exchange)) = open else { continue };
             let is_ours = exchange.message.id.as_ref() != Some(&id);
             if is_ours || exchange.message.role == Role::Initialize {

@@ -1,6 +1,6 @@
 //! Why an exchange failed, and the message that the client gets for it.
 
-use super::message::{id_of, unquoted};
+use super::message::id_of;
 use super::server::RemoteServer;
 use crate::base::Error;
 use crate::base::text::shorten;
@@ -66,7 +66,7 @@ impl UnexpectedResponse {
     /// Whether the body has the id of this request.
     pub fn answers(&self, request: Option<&RequestId>) -> bool {
         let Some((id, request)) = self.id.as_ref().zip(request) else { return false };
-        id == request || unquoted(id).as_ref() == Some(request)
+        id == request || id.retyped().as_ref() == Some(request)
     }
 
     /// A reply with the server's own error, if that error is about the request. Clients use it to

@@ -58,15 +58,6 @@ impl OutgoingMessage {
     }
 }
 
-/// Returns the id 7 for the id `"7"`. Some servers echo a number as a string, and the official
-/// clients accept that.
-pub fn unquoted(id: &RequestId) -> Option<RequestId> {
-    let spelling = id.to_string();
-    let digits = spelling.strip_prefix('"')?.strip_suffix('"')?;
-    digits.parse::<i64>().ok()?;
-    RequestId::from_json(Document::parse(digits).ok()?.root())
-}
-
 pub fn id_of(message: Json<'_>) -> Option<RequestId> {
     RequestId::from_json(message.get("id")?)
 }

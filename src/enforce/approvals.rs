@@ -1,0 +1,336 @@
+//! One session's questions that wait for a person.
+//!
+//! An approval belongs to one session and is used under that session's lock, so however many
+//! retries race for it, one gets it.
+
+use std::sync::Arc;
+
+use super::assessor::Assessed;
+use super::definition::{Change, label};
+use super::guard::Guard;
+use super::recorder::Recorder;
+use crate::approval::{self, Scope, Status, Ticket};
+use crate::base::text::visible;
+use crate::engine::{Answers, CallKey, CallRef, Denial, Finding, Grant, Now};
+use crate::json::{Document, canonical};
+use crate::ledger::{EventKind, Gate};
+
+const MAX_PENDING: usize = 256;
+const CLOCK_SKEW_MS: u64 = 60_000;
+/// Nobody reads a question and declines it this fast, so the client has answered by itself.
+const READING_TIME_MS: u64 = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Answer {
+    Approved(Scope),
+    Denied,
+    Expired,
+    /// The question is no longer needed.
+    Withdrawn,
+    /// The client did not get an answer from a person.
+    Unanswered,
+}
+
+/// A question that has ended.
+pub struct Settled {
+    pub id: String,
+    pub answer: Answer,
+}
+
+pub struct ClientQuestion {
+    pub approval_id: String,
+    pub message: String,
+}
+
+/// What a person is asked about one call.
+pub struct Question<'q> {
+    pub assessed: &'q Assessed<'q>,
+    pub finding: Finding,
+    pub gates: Vec<Gate>,
+    /// The definitions that an approval will trust.
+    pub changes: Vec<Arc<Change>>,
+    /// How those differ from the trusted ones.
+    pub diff: Option<String>,
+}
+
+struct Pending {
+    id: String,
+    call: CallRef,
+    label: String,
+    gates: Vec<Gate>,
+    rule_id: Option<String>,
+    changes: Vec<Arc<Change>>,
+    asked: Now,
+    expires_ms: u64,
+    /// Without one, the client is being asked.
+    ticket: Option<Ticket>,
+}
+
+pub struct Approvals {
+    guard: Arc<Guard>,
+    pending: Vec<Pending>,
+}
+
+impl Question<'_> {
+    /// The arguments as they would be forwarded.
+    pub fn arguments(&self) -> &str {
+        let Assessed { call, assessment, .. } = self.assessed;
+        assessment.arguments.as_deref().unwrap_or(call.request.arguments.raw())
+    }
+
+    pub fn message_for_client(&self, server_id: &str) -> String {
+        // The canonical form has no escapes that disguise a letter.
+        let arguments = Document::parse(self.arguments())
+            .map_or_else(|_| self.arguments().to_owned(), |parsed| canonical(parsed.root()));
+        let call = &self.assessed.call;
+        let name = if call.is_tool_call() { "" } else { call.request.name };
+        format!(
+            "mcp-guardian: allow {} on {server_id}?\n{}{}\n\nArguments: {}",
+            visible([call.label(), name].join(" ").trim_end()),
+            visible(&self.finding.reason),
+            self.diff.as_ref().map(|diff| format!("\n\n{diff}")).unwrap_or_default(),
+            visible(&arguments),
+        )
+    }
+}
+
+impl Approvals {
+    pub fn new(guard: Arc<Guard>) -> Self {
+        Self { guard, pending: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// The id of an earlier question about the same call, to the client or to the operator.
+    pub fn find(&self, question: &Question<'_>, is_in_client: bool) -> Option<String> {
+        let is_same = |pending: &&Pending| {
+            pending.call.key == question.assessed.call.key
+                && pending.changes.first() == question.changes.first()
+                && pending.ticket.is_none() == is_in_client
+        };
+        self.pending.iter().find(is_same).map(|pending| pending.id.clone())
+    }
+
+    /// Whether the client may still answer this question about this call.
+    pub fn awaits_client(&self, id: &str, key: CallKey, now: Now) -> bool {
+        self.pending.iter().any(|pending| {
+            (&*pending.id, pending.call.key) == (id, key)
+                && pending.ticket.is_none()
+                && now.unix_ms() < pending.expires_ms
+        })
+    }
+
+    /// Returns the new approval's id, or why there can be none.
+    pub fn open(
+        &mut self,
+        question: &Question<'_>,
+        is_in_client: bool,
+        recorder: &mut Recorder,
+    ) -> Result<String, String> {
+        if self.pending.len() >= MAX_PENDING {
+            return Err(format!(
+                "too many calls await approval already (the limit is {MAX_PENDING})"
+            ));
+        }
+        let (call, now) = (&question.assessed.call, recorder.now);
+        let id = approval::new_id().map_err(|error| error.to_string())?;
+        let submit = || {
+            self.guard.assessor.environment.approvals.submit(&approval::Request {
+                id: id.clone(),
+                server: self.guard.settings.server_id.clone(),
+                trace_id: recorder.trace_id().to_owned(),
+                tool: call.label().to_owned(),
+                target: call.target.to_string(),
+                arguments: question.arguments().to_owned(),
+                rule_id: question.finding.rule_id.clone(),
+                reason: question.finding.reason.clone(),
+                diff: question.diff.clone(),
+                created_ms: now.unix_ms(),
+                expires_ms: self.deadline(now),
+            })
+        };
+        let pending = Pending {
+            ticket: (!is_in_client).then(submit).transpose().map_err(|error| error.to_string())?,
+            id: id.clone(),
+            call: call.to_ref(),
+            label: call.label().to_owned(),
+            gates: question.gates.clone(),
+            rule_id: question.finding.rule_id.clone(),
+            changes: question.changes.clone(),
+            asked: now,
+            expires_ms: self.deadline(now),
+        };
+        let details = [
+            ("approvalId", &*id),
+            ("tool", call.label()),
+            ("target", &call.target),
+            ("ruleId", pending.rule_id.as_deref().unwrap_or_default()),
+            ("route", pending.route()),
+        ];
+        recorder.event(EventKind::ApprovalRequested, &details);
+        self.pending.push(pending);
+        Ok(id)
+    }
+
+    /// Ends a question with what the client has answered.
+    pub fn answer_from_client(
+        &mut self,
+        id: &str,
+        answer: Answer,
+        answers: &mut Answers,
+        recorder: &mut Recorder,
+    ) -> Vec<Settled> {
+        let now_ms = recorder.now.steady_ms();
+        self.settle_each(answers, recorder, |pending, _| {
+            let is_instant = now_ms.saturating_sub(pending.asked.steady_ms()) < READING_TIME_MS;
+            let is_automatic = answer == Answer::Denied && is_instant;
+            (pending.id == id).then_some(if is_automatic { Answer::Unanswered } else { answer })
+        })
+    }
+
+    /// Ends the questions that the operator has decided, and those that have expired.
+    pub fn collect_answers(
+        &mut self,
+        answers: &mut Answers,
+        recorder: &mut Recorder,
+    ) -> Vec<Settled> {
+        let now_ms = recorder.now.unix_ms();
+        // A deadline further off than any that we would set shows that the clock was set back.
+        let live = now_ms + 1..self.deadline(recorder.now).saturating_add(CLOCK_SKEW_MS);
+        answers.expire(&live);
+        self.settle_each(answers, recorder, |pending, _| {
+            match pending.ticket.as_ref().map(|ticket| ticket.status(now_ms)) {
+                Some(Status::Pending) | None if live.contains(&pending.expires_ms) => None,
+                _ => Some(pending.close(Answer::Expired)),
+            }
+        })
+    }
+
+    /// Withdraws the questions that no longer hold their call. `is_held` says whether a changed
+    /// definition is still the present one, and still not trusted.
+    pub fn withdraw_needless(
+        &mut self,
+        is_held: &dyn Fn(&Change) -> bool,
+        answers: &mut Answers,
+        recorder: &mut Recorder,
+    ) -> Vec<Settled> {
+        let policy = self.guard.policy().filter(|policy| !policy.is_shadow());
+        self.settle_each(answers, recorder, |pending, answers| {
+            let Pending { call, changes, .. } = pending;
+            let still_asks = |gate: &Gate| match (gate, &policy) {
+                (Gate::Pin, _) => changes.first().is_some_and(|change| is_held(change)),
+                (Gate::Policy, Some(policy)) => policy.may_ask_about(call.operation, &call.name),
+                (_, policy) => policy.as_ref().is_some_and(|policy| policy.asks_about_secrets()),
+            };
+            let gates: Vec<_> = pending.gates.iter().copied().filter(still_asks).collect();
+            let is_answered = gates.is_empty() || answers.covers_for_session(call, &gates);
+            (is_answered && !answers.has_denied(call.key)).then(|| pending.close(Answer::Withdrawn))
+        })
+    }
+
+    /// Withdraws the questions to the client and, with `of_operator`, those to the operator too.
+    pub fn withdraw_all(
+        &mut self,
+        of_operator: bool,
+        answers: &mut Answers,
+        recorder: &mut Recorder,
+    ) -> Vec<Settled> {
+        self.settle_each(answers, recorder, |pending, _| {
+            (of_operator || pending.ticket.is_none()).then(|| pending.close(Answer::Withdrawn))
+        })
+    }
+
+    fn deadline(&self, now: Now) -> u64 {
+        let seconds = self.guard.settings.governance.approval_timeout_seconds;
+        now.unix_ms().saturating_add(seconds.saturating_mul(1000))
+    }
+
+    /// Ends each question for which `answer_of` has an answer.
+    fn settle_each(
+        &mut self,
+        answers: &mut Answers,
+        recorder: &mut Recorder,
+        answer_of: impl Fn(&Pending, &Answers) -> Option<Answer>,
+    ) -> Vec<Settled> {
+        let mut settled = Vec::new();
+        for pending in std::mem::take(&mut self.pending) {
+            match answer_of(&pending, answers) {
+                Some(answer) => settled.push(self.settle(pending, answer, answers, recorder)),
+                None => self.pending.push(pending),
+            }
+        }
+        settled
+    }
+
+    fn settle(
+        &self,
+        pending: Pending,
+        answer: Answer,
+        answers: &mut Answers,
+        recorder: &mut Recorder,
+    ) -> Settled {
+        let (status, scope) = match answer {
+            Answer::Approved(scope) => ("approved", scope.word()),
+            Answer::Denied => ("denied", ""),
+            Answer::Expired => ("expired", ""),
+            Answer::Withdrawn | Answer::Unanswered => ("withdrawn", ""),
+        };
+        let details = [
+            ("approvalId", &*pending.id),
+            ("tool", &pending.label),
+            ("route", pending.route()),
+            ("scope", scope),
+            ("status", status),
+        ];
+        recorder.event(EventKind::ApprovalSettled, &details);
+        let Pending { id, call, gates, rule_id, changes, ticket, .. } = pending;
+        match answer {
+            Answer::Approved(scope) => {
+                if !changes.is_empty() {
+                    self.guard.pins.trust(&changes);
+                    let names: Vec<_> =
+                        changes.iter().map(|it| label(it.tool.as_deref())).collect();
+                    recorder.tools_pinned(&names);
+                }
+                let (expires_ms, is_from_client) = (self.deadline(recorder.now), ticket.is_none());
+                answers.grant(Grant {
+                    id: id.clone(),
+                    call,
+                    scope,
+                    gates,
+                    expires_ms,
+                    is_from_client,
+                });
+            }
+            Answer::Denied => {
+                let gate = gates.first().copied().unwrap_or(Gate::Policy);
+                answers.deny(Denial {
+                    id: id.clone(),
+                    key: call.key,
+                    gate,
+                    rule_id,
+                    was_told: false,
+                });
+            }
+            Answer::Expired | Answer::Withdrawn | Answer::Unanswered => {}
+        }
+        Settled { id, answer }
+    }
+}
+
+impl Pending {
+    fn route(&self) -> &'static str {
+        if self.ticket.is_some() { "operator" } else { "client" }
+    }
+
+    /// Takes the question from the operator. If the operator was quicker, that answer counts.
+    fn close(&self, otherwise: Answer) -> Answer {
+        match self.ticket.as_ref().map(|ticket| ticket.status(u64::MAX)) {
+            Some(Status::Approved(scope)) => Answer::Approved(scope),
+            Some(Status::Denied) => Answer::Denied,
+            Some(Status::Pending | Status::Expired) | None => otherwise,
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! The quick half of judging a request, for one session: decide, record, apply.
+
+use std::sync::Arc;
+
+use super::approvals::{Answer, Approvals, ClientQuestion, Question, Settled};
+use super::assessor::Assessed;
+use super::definition::Change;
+use super::guard::Guard;
+use super::permit::{CallEnd, OpenCall, Permit};
+use super::receipt::{is_recorded, passed, refused};
+use super::recorder::Recorder;
+use crate::base::{Result, lock};
+use crate::config::ApprovalRoute;
+use crate::engine::constraints::Failure;
+use crate::engine::volatile::stable_text;
+use crate::engine::{
+    Attempt, CallKey, Controls, Decision, Effect, Ending, Finding, Now, Round, RunState,
+    SessionState, SharedState, State, apply_forwarded, decide,
+};
+use crate::ledger::{Gate, Mutation, Status, name_of};
+
+/// A longer question would break some clients, so under `auto` the operator gets it.
+const MAX_QUESTION_BYTES: usize = 1 << 20;
+
+/// What the session must do with a request.
+#[must_use]
+pub enum Verdict {
+    Send(Permit),
+    /// It has been recorded. A finding that asks names the approval that the operator can give.
+    Refuse(Finding),
+    AskClient(ClientQuestion),
+}
+
+/// Whether the client can put a question to its user.
+#[derive(Clone, Copy)]
+pub enum Asking<'a> {
+    Impossible,
+    /// The request waits here for the answer.
+    WhileWaiting,
+    /// The request is answered with the question, and the client then sends it again.
+    ByRetry,
+    /// The client has been asked under this approval's id, and nobody answered in time.
+    Expired(&'a str),
+}
+
+pub struct Enforcer {
+    pub recorder: Recorder,
+    guard: Arc<Guard>,
+    state: SessionState,
+    approvals: Approvals,
+}
+
+impl Enforcer {
+    pub fn new(guard: Arc<Guard>, now: Now) -> Result<Self> {
+        Ok(Self {
+            recorder: Recorder::new(guard.clone(), now)?,
+            state: SessionState {
+                epoch: guard.snapshot().controls.authority.epoch,
+                ..SessionState::default()
+            },
+            approvals: Approvals::new(guard.clone()),
+            guard,
+        })
+    }
+
+    pub fn guard(&self) -> &Arc<Guard> {
+        &self.guard
+    }
+
+    pub fn state(&self) -> &SessionState {
+        &self.state
+    }
+
+    /// Moves the session into the present epoch: always for a new handshake, and otherwise only
+    /// if no `bump` stands against it.
+    pub fn renew_authority(&mut self, is_handshake: bool) {
+        let authority = &self.guard.snapshot().controls.authority;
+        if is_handshake || authority.admits_all_runs(self.state.epoch) {
+            self.state.epoch = authority.epoch;
+        }
+    }
+
+    /// Decides on the request, records the decision, and counts the request if it may go.
+    /// `all_changes` gives every definition of the server that waits for approval.
+    pub fn enforce(
+        &mut self,
+        assessed: &mut Assessed<'_>,
+        asking: Asking<'_>,
+        all_changes: &dyn Fn() -> Vec<Arc<Change>>,
+    ) -> Verdict {
+        let (guard, snapshot) = (self.guard.clone(), self.guard.snapshot());
+        // Held from the check of a rate to its count, since all sessions share the windows.
+        let mut shared = lock(&guard.shared);
+        let decision = self.decide(assessed, &snapshot.controls, &shared, None);
+        let Some(finding) = decision.explanation().filter(|_| decision.effect != Effect::Allow)
+        else {
+            let in_scope =
+                snapshot.intent.as_ref().filter(|_| assessed.call.mutation == Mutation::Mutating);
+            let in_scope =
+                in_scope.map(|it| it.covers(assessed.call.label(), &assessed.call.target));
+            return self
+                .permit(assessed, &decision, in_scope, &mut shared)
+                .map_or_else(Verdict::Refuse, Verdict::Send);
+        };
+        drop(shared);
+        if decision.effect == Effect::Deny {
+            return self.refuse(assessed, finding);
+        }
+        let gates: Vec<_> = decision.findings_that(Effect::Ask).map(|it| it.gate).collect();
+        let mut question = Question { assessed, finding, gates, changes: Vec::new(), diff: None };
+        if let Some(own) = assessed.change.filter(|_| question.gates.contains(&Gate::Pin)) {
+            let others = all_changes().into_iter().filter(|other| other.tool != own.tool);
+            question.changes = [Arc::new(own.clone())].into_iter().chain(others).collect();
+            question.diff = Some(guard.pins.diff(&question.changes));
+            question.finding.reason += &match question.changes.len() {
+                1 => " An approval trusts the new definition from now on.".into(),
+                count => format!(
+                    " One approval trusts all {count} changed definitions of this server from now on."
+                ),
+            };
+        }
+        self.ask(&question, asking)
+    }
+
+    /// Lets a later round of an open call go on, if it needs nothing that the call did not have.
+    /// Otherwise the call is given back, and the round counts as a new request.
+    pub fn resume(
+        &mut self,
+        assessed: &mut Assessed<'_>,
+        call: OpenCall,
+    ) -> std::result::Result<Permit, OpenCall> {
+        let (round, snapshot) = (Round { was_approved: call.was_approved }, self.guard.snapshot());
+        let decision =
+            self.decide(assessed, &snapshot.controls, &lock(&self.guard.shared), Some(round));
+        if decision.effect != Effect::Allow || decision.approval_id.is_some() {
+            return Err(call);
+        }
+        Ok(Permit { arguments: assessed.assessment.arguments.take(), call: Some(call) })
+    }
+
+    /// Records the outcome of a call, and lets the gates learn from it.
+    pub fn finish(&mut self, open: OpenCall, end: CallEnd<'_>) {
+        let (status, error) = match end {
+            CallEnd::Succeeded(result) => {
+                self.learn(&open, Ending::Succeeded(result));
+                (Status::Success, None)
+            }
+            CallEnd::Failed(error) => {
+                let stable = stable_text(&self.guard.scanner().redact(error));
+                let [target, signature, snippet] =
+                    [&*open.target, &stable, error].map(|it| self.guard.assessor.fit_to_store(it));
+                let failure = Failure { tool: open.call.name.clone(), target, signature, snippet };
+                self.learn(&open, Ending::Failed(error, failure));
+                (Status::Error, Some(error))
+            }
+            CallEnd::Inconclusive(status, reason) => (status, reason),
+        };
+        self.recorder.outcome(open.receipt, status, error);
+    }
+
+    fn learn(&self, open: &OpenCall, ending: Ending<'_>) {
+        if !open.is_counted {
+            return;
+        }
+        let (run, now, snapshot) = (&open.run, self.recorder.now, self.guard.snapshot());
+        let (key, tool, rules) = (open.call.key, &open.call.name, &snapshot.rules);
+        let attempt = Attempt { key, caller: &run.caller, run: &run.id, tool, rules };
+        let shared = &mut *lock(&self.guard.shared);
+        let needs_news = matches!(ending, Ending::Failed(..)) || attempt.is_repeat(shared);
+        let last_new_us = if needs_news { run.last_new_us(now) } else { 0 };
+        if attempt.ended(ending, open.receipt.started.unix_us, last_new_us, shared, now) {
+            run.note_new(now);
+        }
+        self.guard.save_soon(shared);
+    }
+
+    fn decide(
+        &self,
+        assessed: &Assessed<'_>,
+        controls: &Controls,
+        shared: &SharedState,
+        round: Option<Round>,
+    ) -> Decision {
+        let (Assessed { call, assessment, rules, run, change }, now) =
+            (assessed, self.recorder.now);
+        // The run's files are read only for a call to which they can matter.
+        let is_repeat = Attempt::of(call, rules).is_repeat(shared);
+        let run = RunState {
+            last_new_us: if is_repeat { run.last_new_us(now) } else { 0 },
+            has_redaction: call.holds_redaction_marker && run.has_redaction(),
+        };
+        let state = State {
+            controls,
+            shared,
+            session: &self.state,
+            run,
+            tool_has_changed: change.is_some(),
+            round,
+        };
+        decide(call, assessment, rules, state, now)
+    }
+
+    /// The error is the refusal of a request that cannot be recorded.
+    fn permit(
+        &mut self,
+        assessed: &mut Assessed<'_>,
+        decision: &Decision,
+        in_scope: Option<bool>,
+        shared: &mut SharedState,
+    ) -> std::result::Result<Permit, Finding> {
+        if !is_recorded(assessed) {
+            return Ok(Permit { arguments: None, call: None });
+        }
+        let explanation = decision.explanation();
+        let receipt =
+            self.recorder.decision(&passed(assessed, decision, explanation.as_ref(), in_scope))?;
+        let Assessed { call, assessment, rules, run, .. } = assessed;
+        apply_forwarded(
+            call,
+            assessment,
+            decision,
+            rules,
+            (&mut self.state, shared),
+            self.recorder.now,
+        );
+        for Finding { mode, gate, reason, .. } in decision.unenforced() {
+            let (mode, gate, label) = (name_of(*mode), name_of(*gate), call.label());
+            self.recorder
+                .warn(&format!("{mode}: the {gate} gate would have blocked {label}: {reason}"));
+        }
+        self.recorder.secrets_found(call.label(), &assessment.secret_kinds, "arguments");
+        let open = OpenCall {
+            receipt,
+            call: call.to_ref(),
+            target: call.target.to_string(),
+            is_mutating: call.mutation == Mutation::Mutating,
+            was_approved: decision.approval_id.is_some(),
+            is_counted: call.is_tool_call() && !call.is_meta_tool,
+            run: Arc::clone(run),
+        };
+        Ok(Permit { arguments: assessment.arguments.take(), call: Some(open) })
+    }
+
+    fn refuse(&mut self, assessed: &Assessed<'_>, finding: Finding) -> Verdict {
+        let _ = self.recorder.decision(&refused(assessed, &finding));
+        self.state.answers.refused(assessed.call.key, finding.approval_id.as_deref());
+        Verdict::Refuse(finding)
+    }
+
+    /// Puts the question to the client or the operator, or refuses the call if nobody can be asked.
+    fn ask(&mut self, question: &Question<'_>, asking: Asking<'_>) -> Verdict {
+        let (guard, assessed) = (self.guard.clone(), question.assessed);
+        let finding = |effect, advice: &str, approval_id| {
+            let reason = format!("{} {advice}", question.finding.reason).trim_end().to_owned();
+            Finding { effect, reason, approval_id, ..question.finding.clone() }
+        };
+        let bytes = question.arguments().len() + question.diff.as_deref().map_or(0, str::len);
+        let with_operator = self.approvals.find(question, false);
+        let is_in_client = match (guard.settings.governance.approvals, asking) {
+            (_, Asking::Expired(id)) => {
+                let advice = "Nobody approved the call in time. Ask the user before you repeat it.";
+                return self.refuse(assessed, finding(Effect::Deny, advice, Some(id.to_owned())));
+            }
+            (ApprovalRoute::Client, Asking::Impossible) => {
+                let advice = "User approval is required, but this client has not asked a person. Tell the user \
+                              that `approvals: client` needs an interactive client with elicitation.";
+                return self.refuse(assessed, finding(Effect::Deny, advice, None));
+            }
+            (ApprovalRoute::Client, _) => true,
+            (ApprovalRoute::Operator, _) | (_, Asking::Impossible) => false,
+            (ApprovalRoute::Auto, _) => bytes <= MAX_QUESTION_BYTES && with_operator.is_none(),
+        };
+        // A request that waits has a question of its own. A retry finds the earlier one.
+        let earlier = match (is_in_client, asking) {
+            (true, Asking::WhileWaiting) => None,
+            (true, _) => self.approvals.find(question, true),
+            (false, _) => with_operator,
+        };
+        let id = match earlier
+            .map_or_else(|| self.approvals.open(question, is_in_client, &mut self.recorder), Ok)
+        {
+            Ok(id) => id,
+            Err(cause) => {
+                let advice =
+                    format!("User approval is required, but cannot be asked for: {cause}.");
+                return self.refuse(assessed, finding(Effect::Deny, &advice, None));
+            }
+        };
+        if !is_in_client {
+            let approve = guard.settings.operator_command(&format!("approve {id}"), false);
+            let advice = format!(
+                "User approval is required. Ask the user to run {approve} (`approvals` shows the call first), then make \
+                 the same call again."
+            );
+            return self.refuse(assessed, finding(Effect::Ask, &advice, Some(id)));
+        }
+        if matches!(asking, Asking::ByRetry) {
+            let _ = self.refuse(assessed, finding(Effect::Ask, "", Some(id.clone())));
+        }
+        let message = question.message_for_client(&guard.settings.server_id);
+        Verdict::AskClient(ClientQuestion { approval_id: id, message })
+    }
+
+    pub fn has_questions(&self) -> bool {
+        !self.approvals.is_empty()
+    }
+
+    /// Whether the client may still answer this question about this call.
+    pub fn awaits_client(&self, approval_id: &str, key: CallKey) -> bool {
+        self.approvals.awaits_client(approval_id, key, self.recorder.now)
+    }
+
+    pub fn answer_from_client(&mut self, approval_id: &str, answer: Answer) -> Vec<Settled> {
+        self.approvals.answer_from_client(
+            approval_id,
+            answer,
+            &mut self.state.answers,
+            &mut self.recorder,
+        )
+    }
+
+    pub fn collect_answers(&mut self) -> Vec<Settled> {
+        self.approvals.collect_answers(&mut self.state.answers, &mut self.recorder)
+    }
+
+    pub fn withdraw_needless(&mut self, is_held: &dyn Fn(&Change) -> bool) -> Vec<Settled> {
+        self.approvals.withdraw_needless(is_held, &mut self.state.answers, &mut self.recorder)
+    }
+
+    pub fn withdraw_all(&mut self, of_operator: bool) -> Vec<Settled> {
+        self.approvals.withdraw_all(of_operator, &mut self.state.answers, &mut self.recorder)
+    }
+}

@@ -1,0 +1,227 @@
+//! What all sessions with one server share.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use super::assessor::{Assessed, Assessor, KnownTool};
+use super::pins::PinStore;
+use super::run::Run;
+use super::watch::{Snapshot, WatchedFiles};
+use crate::base::{Context, Result, clock, files, lock, spawn, stderr, warn};
+use crate::config::{self, PolicySource, Settings};
+use crate::engine::{Now, Rules, SharedState};
+use crate::facts::{Operation, Request};
+use crate::ledger::{Body, Event, EventKind, Ledger, Record};
+use crate::policy::Policy;
+use crate::secrets::Scanner;
+use crate::state::StateFile;
+use crate::state::constraints::Constraint;
+use crate::telemetry::Exporters;
+
+/// A burst of requests shares one look at the files for this long.
+const FRESH_US: u64 = 1000;
+/// How often an idle process looks for an edit of the policy, to tell the client of it.
+const POLICY_POLL: Duration = Duration::from_secs(1);
+/// A flood of failures must not turn into a flood of writes.
+const PAUSE_AFTER_SAVE: Duration = Duration::from_millis(10);
+/// The trace id of records that belong to no session.
+const NO_TRACE: &str = "00000000000000000000000000000000";
+
+pub fn now() -> Now {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let elapsed = START.elapsed();
+    let steady_us = elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros());
+    Now { unix_us: clock::unix_us(), steady_us }
+}
+
+/// Locks are taken in the order: a session's, `files`, `constraints_file`, then any one other.
+pub struct Guard {
+    pub settings: Settings,
+    pub ledger: Arc<Ledger>,
+    pub pins: PinStore,
+    pub shared: Mutex<SharedState>,
+    pub(super) assessor: Assessor,
+    files: Mutex<WatchedFiles>,
+    snapshot: Mutex<Arc<Snapshot>>,
+    /// Until when the snapshot counts as fresh, on the steady clock.
+    fresh_until_us: AtomicU64,
+    constraints_file: Mutex<StateFile<Option<Vec<Constraint>>>>,
+    exporters: Option<Exporters>,
+    background: OnceLock<Thread>,
+}
+
+impl Guard {
+    pub fn open(settings: Settings) -> Result<Arc<Self>> {
+        stderr::detach();
+        let state_dir = &settings.state_dir;
+        files::create_private_dir(state_dir)
+            .context(|| format!("cannot make the state directory {}", state_dir.display()))?;
+        config::register_state_dir(&settings);
+        let (files, constraints_file) =
+            (WatchedFiles::open(&settings)?, Constraint::open(state_dir)?);
+        let mut shared = SharedState::default();
+        shared
+            .constraints
+            .adopt(constraints_file.get().as_deref().unwrap_or_default(), clock::unix_ms());
+        let ledger = Ledger::open(&settings)?;
+        let guard = Arc::new(Self {
+            pins: PinStore::open(&settings)?,
+            shared: Mutex::new(shared),
+            assessor: Assessor::new(&settings),
+            snapshot: Mutex::new(files.snapshot()),
+            files: Mutex::new(files),
+            fresh_until_us: AtomicU64::new(0),
+            constraints_file: Mutex::new(constraints_file),
+            exporters: Exporters::start(&settings, &ledger)?,
+            ledger,
+            background: OnceLock::new(),
+            settings,
+        });
+        let weak = Arc::downgrade(&guard);
+        spawn("files", move || work_in_background(&weak)).context(|| "cannot start a thread")?;
+        Ok(guard)
+    }
+
+    pub fn scanner(&self) -> &Scanner {
+        &self.assessor.environment.scanner
+    }
+
+    /// What the files said when they were last read. It never waits for the disk.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        lock(&self.snapshot).clone()
+    }
+
+    pub fn policy(&self) -> Option<Arc<Policy>> {
+        self.snapshot().rules.policy.clone()
+    }
+
+    /// Reads the files again unless that was done just now. Each request calls this itself, so
+    /// `halt` and an edited policy depend on no other thread. Hold no session's lock.
+    pub fn refresh(&self, now: Now) {
+        let is_fresh = || now.steady_us < self.fresh_until_us.load(Ordering::Acquire);
+        if is_fresh() {
+            return;
+        }
+        let files = &mut *lock(&self.files);
+        if is_fresh() {
+            return;
+        }
+        let started_us = self::now().steady_us;
+        let refreshed = files.refresh(&self.settings);
+        match refreshed.policy {
+            Some(Ok(version)) => {
+                self.record_event(EventKind::PolicyLoaded, ("policyVersion", &version))
+            }
+            Some(Err(error)) => {
+                warn(format!(
+                    "the edited policy did not load, so the last good one stays: {error}"
+                ));
+                self.record_event(EventKind::PolicyRejected, ("reason", &error.to_string()));
+            }
+            None => {}
+        }
+        if refreshed.has_changed {
+            *lock(&self.snapshot) = files.snapshot();
+        }
+        // The thread that is saving the file takes in what others have written, too.
+        if let Ok(mut file) = self.constraints_file.try_lock() {
+            match file.refresh() {
+                Ok(true) => self.adopt_constraints(&file),
+                Ok(false) => {}
+                Err(error) => files.report_once(error),
+            }
+        }
+        self.fresh_until_us.store(started_us + FRESH_US, Ordering::Release);
+    }
+
+    /// Describes the request and applies the rules to it. Hold no session's lock.
+    pub fn assess<'a>(
+        &self,
+        request: Request<'a>,
+        run: &'a Arc<Run>,
+        tool: &'a KnownTool,
+        rules: &'a Rules,
+    ) -> Assessed<'a> {
+        let argument_hash = match request.operation {
+            Operation::Passive => Default::default(),
+            _ => self.ledger.hash_arguments(request.arguments),
+        };
+        self.assessor.assess(request, argument_hash, run, tool, rules)
+    }
+
+    /// Changes a state file, with effect at once.
+    pub fn change_files<R>(&self, change: impl FnOnce(&mut WatchedFiles) -> R) -> R {
+        let files = &mut *lock(&self.files);
+        let answer = change(files);
+        *lock(&self.snapshot) = files.snapshot();
+        answer
+    }
+
+    /// Saves what is unsaved, seals the ledger and sends the rest of it. Close every session first.
+    pub fn close(&self) {
+        self.save_constraints();
+        self.ledger.close();
+        if let Some(exporters) = &self.exporters {
+            exporters.finish();
+        }
+    }
+
+    /// Has the constraints written at once by another thread, so that a crash does not lose them.
+    pub(super) fn save_soon(&self, shared: &SharedState) {
+        if let Some(thread) = self.background.get().filter(|_| shared.constraints.has_changes()) {
+            thread.unpark();
+        }
+    }
+
+    /// Returns whether there was anything to save.
+    fn save_constraints(&self) -> bool {
+        let mut file = lock(&self.constraints_file);
+        let changes = lock(&self.shared).constraints.take_changes();
+        if changes.is_empty() {
+            return false;
+        }
+        let saved = file
+            .update(|stored| changes.apply_to(stored.get_or_insert_default(), clock::unix_ms()));
+        self.adopt_constraints(&file);
+        drop(file);
+        if let Err(error) = saved {
+            lock(&self.files).report_once(error);
+        }
+        true
+    }
+
+    fn adopt_constraints(&self, file: &StateFile<Option<Vec<Constraint>>>) {
+        lock(&self.shared)
+            .constraints
+            .adopt(file.get().as_deref().unwrap_or_default(), clock::unix_ms());
+    }
+
+    fn record_event(&self, kind: EventKind, detail: (&str, &str)) {
+        let body = Body::Event(Event { kind, details: &[detail] });
+        if let Err(error) =
+            self.ledger.append(&Record { unix_ms: clock::unix_ms(), trace_id: NO_TRACE, body })
+        {
+            warn(format!("a record was lost: {error}"));
+        }
+    }
+}
+
+/// Saves constraints when asked to, and polls the policy file if there is one.
+fn work_in_background(weak: &Weak<Guard>) {
+    while let Some(guard) = weak.upgrade() {
+        guard.background.get_or_init(std::thread::current);
+        let has_saved = guard.save_constraints();
+        let polls = matches!(guard.settings.policy, Some(PolicySource::File(_)));
+        if polls {
+            guard.refresh(now());
+        }
+        drop(guard);
+        match (has_saved, polls) {
+            (true, _) => std::thread::sleep(PAUSE_AFTER_SAVE),
+            (false, true) => std::thread::park_timeout(POLICY_POLL),
+            (false, false) => std::thread::park(),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! A run: all the wrappers of one agent, or one agent at the gateway.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::base::crypto::{random_hex, short_hash};
+use crate::base::{Result, lock, variable, warn};
+use crate::config::Home;
+use crate::engine::Now;
+use crate::state::run::{NewsFile, RunFiles};
+use crate::sys::ancestry;
+
+const LOCAL_CALLER: &str = "local";
+/// The run's file is opened again after this long, in case it was cleared away or replaced.
+const REOPEN_US: u64 = 100_000;
+/// A time further ahead than this shows that the clock was set back.
+const CLOCK_SKEW_US: u64 = 1_000_000;
+
+/// Trouble with its files never blocks a call: this process then goes by what it knows itself.
+pub struct Run {
+    /// The local user, or a key at the gateway.
+    pub caller: String,
+    pub id: String,
+    files: RunFiles,
+    news: Mutex<News>,
+    has_redaction: AtomicBool,
+    has_warned: AtomicBool,
+}
+
+#[derive(Default)]
+struct News {
+    /// With the time at which it was opened, on the steady clock.
+    file: Option<(NewsFile, u64)>,
+    own_last_us: u64,
+}
+
+impl Run {
+    /// The run that `MCP_GUARDIAN_RUN` names, else that of the client process which started us.
+    pub fn local(home: &Home) -> Result<Arc<Self>> {
+        if let Some(name) = variable("MCP_GUARDIAN_RUN") {
+            return Ok(Self::named(home, LOCAL_CALLER, &name.to_string_lossy()));
+        }
+        Ok(Self::new(
+            home,
+            LOCAL_CALLER,
+            ancestry::client_process().map_or_else(random_hex::<8>, Ok)?,
+        ))
+    }
+
+    /// Any text can name a run, since only its hash is used.
+    pub fn named(home: &Home, caller: &str, name: &str) -> Arc<Self> {
+        Self::new(
+            home,
+            caller,
+            format!("named-{}", short_hash([caller, name].join("\0").as_bytes(), 8)),
+        )
+    }
+
+    fn new(home: &Home, caller: &str, id: String) -> Arc<Self> {
+        Arc::new(Self {
+            caller: caller.to_owned(),
+            files: RunFiles::new(home, &id),
+            id,
+            news: Mutex::default(),
+            has_redaction: AtomicBool::new(false),
+            has_warned: AtomicBool::new(false),
+        })
+    }
+
+    /// When any process of the run last saw something new, in Unix microseconds.
+    pub fn last_new_us(&self, now: Now) -> u64 {
+        let stored_us = self.or_warn(self.files.open_news()).map_or(0, |(_, time_us)| time_us);
+        let times = [stored_us, lock(&self.news).own_last_us].into_iter();
+        times.filter(|time_us| *time_us <= now.unix_us + CLOCK_SKEW_US).max().unwrap_or(0)
+    }
+
+    /// Call this before the result that brought the news leaves for the client.
+    pub fn note_new(&self, now: Now) {
+        let news = &mut *lock(&self.news);
+        news.own_last_us = now.unix_us;
+        if news.file.as_ref().is_none_or(|(_, opened_us)| now.steady_us > opened_us + REOPEN_US) {
+            news.file = self.or_warn(self.files.open_news()).map(|(file, _)| (file, now.steady_us));
+        }
+        if let Some((file, _)) = &news.file {
+            self.or_warn(file.write(now.unix_us));
+        }
+    }
+
+    /// Call this before the redacted result leaves for the client.
+    pub fn note_redaction(&self) {
+        self.has_redaction.store(true, Ordering::Relaxed);
+        self.or_warn(self.files.note_redaction());
+    }
+
+    pub fn has_redaction(&self) -> bool {
+        self.has_redaction.load(Ordering::Relaxed) || self.files.has_redaction()
+    }
+
+    fn or_warn<T>(&self, result: std::io::Result<T>) -> Option<T> {
+        if let Err(error) = &result
+            && !self.has_warned.swap(true, Ordering::Relaxed)
+        {
+            warn(format!(
+                "cannot share the state of run {} with its other servers: {error}",
+                self.id
+            ));
+        }
+        result.ok()
+    }
+}

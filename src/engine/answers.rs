@@ -1,0 +1,127 @@
+//! What people have answered in one session, and which calls that covers.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::call::{Call, CallKey, CallRef};
+use super::decision::Finding;
+use crate::approval::Scope;
+use crate::ledger::Gate;
+
+/// Of each kind. Past this many the oldest is forgotten, and its call is asked about again.
+const MAX_ANSWERS: usize = 4096;
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Answers {
+    grants: Vec<Grant>,
+    denials: Vec<Denial>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Grant {
+    /// The approval's id.
+    pub id: String,
+    pub call: CallRef,
+    pub scope: Scope,
+    /// The gates whose questions the approver saw.
+    pub gates: Vec<Gate>,
+    /// When an unused grant of scope `once` ends.
+    pub expires_ms: u64,
+    pub is_from_client: bool,
+}
+
+/// It stands until that very call is approved.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Denial {
+    /// The approval's id.
+    pub id: String,
+    pub key: CallKey,
+    pub gate: Gate,
+    pub rule_id: Option<String>,
+    /// The first retry is told of the denial. Later ones ask again.
+    pub was_told: bool,
+}
+
+impl Answers {
+    pub fn grant(&mut self, grant: Grant) {
+        self.denials.retain(|denial| denial.key != grant.call.key);
+        if self.grants.len() == MAX_ANSWERS {
+            self.grants.remove(0);
+        }
+        self.grants.push(grant);
+    }
+
+    pub fn deny(&mut self, denial: Denial) {
+        self.denials.retain(|earlier| earlier.key != denial.key);
+        if self.denials.len() == MAX_ANSWERS {
+            // A wide grant must not outlive a denial that it would otherwise lift.
+            self.denials.remove(0);
+            self.grants.clear();
+        }
+        self.denials.push(denial);
+    }
+
+    pub fn has_denied(&self, key: CallKey) -> bool {
+        self.denials.iter().any(|denial| denial.key == key)
+    }
+
+    pub(super) fn earlier_denial(&self, key: CallKey) -> Option<Finding> {
+        let denial = self.denials.iter().find(|denial| denial.key == key)?;
+        let finding = if denial.was_told {
+            Finding::ask(denial.gate, "The user has declined this very call before.")
+        } else {
+            let reason =
+                "The user has declined this call. Do not repeat it unless the user asks for it.";
+            Finding { approval_id: Some(denial.id.clone()), ..Finding::deny(denial.gate, reason) }
+        };
+        Some(Finding { rule_id: denial.rule_id.clone(), ..finding })
+    }
+
+    /// The grant that answers the questions of these gates. Without a question, an unused grant
+    /// for this one call still applies, so that its receipt names the approval.
+    pub(super) fn grant_for(&self, call: &Call<'_>, gates: &[Gate]) -> Option<&Grant> {
+        self.grants.first()?;
+        let call = call.to_ref();
+        let applies = |grant: &&Grant| !gates.is_empty() || grant.scope == Scope::Once;
+        self.covering(&call, gates).find(applies)
+    }
+
+    /// Whether a grant that lasts for the session answers these questions.
+    pub fn covers_for_session(&self, call: &CallRef, gates: &[Gate]) -> bool {
+        self.covering(call, gates).any(|grant| grant.scope != Scope::Once)
+    }
+
+    fn covering<'s>(&'s self, call: &CallRef, gates: &[Gate]) -> impl Iterator<Item = &'s Grant> {
+        // Approving a changed tool trusts the change, so a change that is still in question is a new one.
+        let may_cover = !gates.contains(&Gate::Pin) && !self.has_denied(call.key);
+        self.grants.iter().filter(move |grant| {
+            let is_same_tool =
+                (grant.call.operation, &grant.call.name) == (call.operation, &call.name);
+            // Trusting a tool is not trusting it with secrets.
+            let was_asked = |gate: &Gate| *gate == Gate::Policy || grant.gates.contains(gate);
+            let covers_tool =
+                grant.scope == Scope::Tool && is_same_tool && gates.iter().all(was_asked);
+            may_cover && (grant.call.key == call.key || covers_tool)
+        })
+    }
+
+    /// Uses up the approval, if it was for one call.
+    pub fn forwarded(&mut self, approval_id: &str) {
+        self.grants.retain(|grant| grant.id != approval_id || grant.scope != Scope::Once);
+    }
+
+    /// `approval_id` is the one that the refusal names, if any.
+    pub fn refused(&mut self, key: CallKey, approval_id: Option<&str>) {
+        // An approval given in the client is for one call, whatever becomes of that call.
+        self.grants.retain(|grant| grant.call.key != key || !grant.is_from_client);
+        for denial in &mut self.denials {
+            denial.was_told |= approval_id == Some(&denial.id);
+        }
+    }
+
+    /// Forgets each unused grant for one call whose deadline lies outside `live`.
+    pub fn expire(&mut self, live: &Range<u64>) {
+        self.grants.retain(|grant| grant.scope != Scope::Once || live.contains(&grant.expires_ms));
+    }
+}

@@ -1,0 +1,33 @@
+//! The decision on a request. Nothing here does I/O, takes a lock or reads a clock.
+//!
+//! An [`Assessment`] applies the rules to the facts, which can take long on a large request.
+//! [`decide`] adds what earlier requests have left in the [`State`], and is always quick.
+//! `decide.rs` shows the whole order of the decision.
+
+mod answers;
+mod assess;
+mod backoff;
+mod call;
+pub mod constraints;
+mod convergence;
+mod decide;
+mod decision;
+mod protection;
+mod rates;
+mod repeats;
+mod rules;
+pub mod scope;
+mod state;
+mod time;
+pub mod volatile;
+
+pub use answers::{Answers, Denial, Grant};
+pub use assess::{Assessment, Described, assess_tool};
+pub use call::{Call, CallKey, CallRef};
+pub use decide::{apply_forwarded, decide};
+pub use decision::{Decision, Effect, Finding};
+pub use protection::Protected;
+pub use repeats::{Attempt, Ending};
+pub use rules::Rules;
+pub use state::{Controls, Round, RunState, SessionState, SharedState, State};
+pub use time::Now;

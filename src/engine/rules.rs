@@ -1,0 +1,64 @@
+//! All that the operator has set for one server.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::protection::Protected;
+use crate::base::wildcard::Wildcard;
+use crate::config::{Enforcement, Governance, SchemaMode};
+use crate::ledger::{Gate, Mode};
+use crate::policy::Policy;
+
+pub struct Rules {
+    pub governance: Governance,
+    pub masks: Vec<Wildcard>,
+    /// Tools that the gates on repeats leave alone.
+    pub repeatable: Vec<Wildcard>,
+    /// The policy's root, else the working directory.
+    pub project: PathBuf,
+    pub protected: Protected,
+    pub policy: Option<Arc<Policy>>,
+    /// `mcp-guardian resume …`, as the user must type it for this server.
+    pub resume_command: String,
+}
+
+impl Rules {
+    /// Whether a gate's findings are enforced or only recorded. No other code decides that.
+    pub fn mode_of(&self, gate: Gate) -> Mode {
+        let is_advisory = self.governance.enforcement == Enforcement::Advisory;
+        match gate {
+            Gate::Schema if self.governance.schema == SchemaMode::Warn => Mode::Advisory,
+            Gate::Mask
+            | Gate::Budget
+            | Gate::Schema
+            | Gate::Constraint
+            | Gate::Authority
+            | Gate::Convergence
+            | Gate::Pin
+                if is_advisory =>
+            {
+                Mode::Advisory
+            }
+            Gate::Secrets | Gate::Policy
+                if self.policy.as_ref().is_some_and(|it| it.is_shadow()) =>
+            {
+                Mode::Shadow
+            }
+            _ => Mode::Enforce,
+        }
+    }
+
+    pub fn enforces(&self, gate: Gate) -> bool {
+        self.mode_of(gate) == Mode::Enforce
+    }
+
+    /// Whether a mask keeps the tool off the list.
+    pub fn masks(&self, tool: &str) -> bool {
+        self.enforces(Gate::Mask) && self.masks.iter().any(|mask| mask.matches(tool))
+    }
+
+    /// Whether a mask or the policy keeps the tool off the list.
+    pub fn hides(&self, tool: &str) -> bool {
+        self.masks(tool) || self.policy.as_ref().is_some_and(|policy| policy.hides(tool))
+    }
+}

@@ -1,0 +1,271 @@
+//! Draws the facts out of a request.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::arguments::{Argument, each_argument};
+use super::command_text::command_texts;
+use super::disk::{Environment, leads_out};
+use super::model::{Access, Basis, Fact, Facts, Item, PathFact, Subject};
+use super::names::{Effect, Rank, Role, is_cwd_key, same_key};
+use super::path::{MAX_PATH_BYTES, after_file_scheme};
+use super::request::{Operation, Request};
+use super::script::ScriptReader;
+use super::target::Target;
+use super::tool::Tool;
+use crate::json::Json;
+use crate::ledger::Mutation;
+use crate::syntax::sql;
+
+/// In one request. It bounds the memory that the facts take, and the visits to the disk.
+const MAX_FACTS: usize = 200_000;
+const READING_OPERATIONS: [&str; 4] = ["SELECT", "SHOW", "DESCRIBE", "EXPLAIN"];
+
+/// What the policy's rule says about a request's arguments.
+#[derive(Default, Clone, Copy)]
+pub struct Declared<'p> {
+    /// From `path_keys`, `command_keys`, `url_keys` and `sql_keys`.
+    pub keys: &'p [(Subject, String)],
+    /// Where the rule starts a relative path, if it checks paths.
+    pub root: Option<&'p Path>,
+}
+
+/// The error says why the request cannot be described, and what to do.
+pub fn describe<'a>(
+    request: &Request<'a>,
+    tool: &Tool,
+    declared: Declared<'_>,
+    environment: &Environment,
+) -> Result<Facts<'a>, String> {
+    let arguments = request.arguments;
+    let facts = Facts {
+        arguments,
+        touched: Vec::new(),
+        text_arguments: 0,
+        has_command_args: false,
+        operator_action: None,
+        target: "".into(),
+        mutation: Mutation::Readonly,
+        secrets: environment.scanner.kinds_in_json(arguments.raw()),
+    };
+    let is_call = request.operation == Operation::CallTool;
+    let mut describer = Describer {
+        operation: request.operation,
+        tool,
+        declared,
+        environment,
+        // Ignore a `readOnlyHint` of true here: a server could set it falsely to write to our config.
+        may_write: match request.operation {
+            Operation::CallTool => {
+                tool.read_only_hint == Some(false) || tool.traits().effect != Effect::Reads
+            }
+            operation => operation == Operation::Unknown,
+        },
+        target: Target::default(),
+        facts,
+    };
+    each_argument(arguments, &mut |argument| describer.add_argument(argument))?;
+    let Describer { mut facts, target, may_write, .. } = describer;
+    facts.target = target.into_text();
+    if request.operation == Operation::GetPrompt {
+        // A receipt's `tool` holds the method, so the prompt's name goes here.
+        facts.target = [request.name, &facts.target].join(" ").trim_end().to_owned().into();
+    }
+    if if is_call { is_mutating(tool, &facts) } else { may_write } {
+        facts.mutation = Mutation::Mutating;
+    }
+    Ok(facts)
+}
+
+struct Describer<'d, 'a> {
+    operation: Operation,
+    tool: &'d Tool,
+    declared: Declared<'d>,
+    environment: &'d Environment,
+    may_write: bool,
+    target: Target<'a>,
+    facts: Facts<'a>,
+}
+
+impl<'a> Describer<'_, 'a> {
+    fn add_argument(&mut self, argument: &Argument<'_, 'a>) -> Result<(), String> {
+        if let Some(rank) = argument.rank {
+            self.target.consider(argument, rank);
+        }
+        if !argument.has_text() {
+            return Ok(());
+        }
+        let entry = self.tool.catalogue_entry().filter(|_| argument.depth == 0);
+        let catalogued = entry.and_then(|entry| entry.argument(&argument.key));
+        let mut is_declared = false;
+        // The policy, the catalogue and the name each add facts. None of them takes one away.
+        for (subject, rank) in [
+            (Subject::Path, Rank::Folder),
+            (Subject::Command, Rank::Command),
+            (Subject::Url, Rank::Url),
+            (Subject::Sql, Rank::Query),
+        ] {
+            let mut keys = self.declared.keys.iter();
+            let declares = keys.any(|(own, key)| *own == subject && same_key(key, &argument.key));
+            let basis = match (catalogued, argument.role) {
+                (Some((own, _)), _) if own == subject => Some(Basis::Known),
+                (_, Role::Holds(own, basis)) if own == subject => Some(basis),
+                // Only the rule that declares the key can rely on it.
+                _ => declares.then_some(Basis::Possible),
+            };
+            if basis.is_some() && argument.rank.is_none() {
+                self.target.consider(argument, rank);
+            }
+            is_declared |= declares;
+            match (subject, basis) {
+                (Subject::Path, _) => {
+                    self.add_paths(argument, basis, catalogued.and_then(|(_, access)| access))?;
+                }
+                (Subject::Command, Some(basis)) => self.add_commands(argument, basis)?,
+                (Subject::Url, Some(basis)) => self.add_texts(argument, basis, Item::Url)?,
+                (Subject::Sql, Some(basis)) => self.add_texts(argument, basis, Item::Sql)?,
+                (_, None) => {}
+            }
+        }
+        if argument.role == Role::Args && !is_declared {
+            self.facts.has_command_args = true;
+        } else {
+            self.facts.text_arguments += 1;
+        }
+        Ok(())
+    }
+
+    fn add_texts(
+        &mut self,
+        argument: &Argument<'_, 'a>,
+        basis: Basis,
+        item: fn(Cow<'a, str>) -> Item<'a>,
+    ) -> Result<(), String> {
+        argument.each_text(&mut |value| self.add(argument.key.clone(), basis, item(value.text())))
+    }
+
+    fn add_paths(
+        &mut self,
+        argument: &Argument<'_, 'a>,
+        basis: Option<Basis>,
+        mut access: Option<Access>,
+    ) -> Result<(), String> {
+        if basis.is_none() && matches!(argument.role, Role::Other | Role::Args) {
+            return Ok(());
+        }
+        argument.each_text(&mut |value| {
+            let text = value.text();
+            let Some(basis) = basis.max(self.path_basis(argument, &text)) else { return Ok(()) };
+            let traits = self.tool.traits();
+            if traits.is_about_files && argument.rank.is_none() {
+                self.target.consider(argument, Rank::Folder);
+            }
+            let access = *access.get_or_insert_with(|| {
+                traits.access(self.may_write, &argument.key, argument.other_keys())
+            });
+            let path = self.path_fact(text, Some(value), access);
+            self.add(argument.key.clone(), basis, path)
+        })
+    }
+
+    /// How sure we are that the text is a path, under a key that may hold other things too.
+    fn path_basis(&self, argument: &Argument<'_, 'a>, text: &str) -> Option<Basis> {
+        let traits = self.tool.traits();
+        let may_be_relative = match argument.role {
+            Role::Holds(Subject::Url, _) if self.operation == Operation::ReadResource => {
+                let text = text.trim_start();
+                let is_file = after_file_scheme(text).is_some() || text.starts_with(['/', '~']);
+                return is_file.then_some(Basis::Known);
+            }
+            Role::Holds(Subject::Url, _) => {
+                after_file_scheme(text.trim_start())?;
+                let is_alone = argument.value.items().next().is_none();
+                return Some(if is_alone { Basis::Known } else { Basis::Guessed });
+            }
+            // Deeper down, these keys are mostly those of records, such as the edges of a graph.
+            Role::Place => argument.depth == 0 || traits.is_about_files,
+            Role::Name => traits.is_about_files,
+            Role::Moved if traits.removes || traits.copies => true,
+            _ => return None,
+        };
+        if leads_out(text) {
+            return Some(Basis::Guessed);
+        }
+        let could_be_path = text.len() <= MAX_PATH_BYTES && !text.contains('\n');
+        (may_be_relative && could_be_path).then_some(Basis::Possible)
+    }
+
+    fn add_commands(&mut self, argument: &Argument<'_, 'a>, basis: Basis) -> Result<(), String> {
+        let cwd = argument.parent.members().find(|(key, _)| is_cwd_key(key));
+        let cwd = cwd.and_then(|(_, cwd)| cwd.as_str()).unwrap_or_default();
+        let environment = self.environment;
+        for text in command_texts(argument)? {
+            let mut added = Ok(());
+            let mut add_file = |file: String, access| {
+                if added.is_ok() {
+                    let path = self.path_fact(file.into(), None, access);
+                    added = self.add("".into(), Basis::Possible, path);
+                }
+            };
+            let action = ScriptReader::new(environment, &cwd, &mut add_file).read(&text);
+            added?;
+            self.facts.operator_action = self.facts.operator_action.or(action);
+            self.add(argument.key.clone(), basis, Item::Command(text))?;
+        }
+        Ok(())
+    }
+
+    fn path_fact(&self, text: Cow<'a, str>, value: Option<Json<'a>>, access: Access) -> Item<'a> {
+        let readings = self.environment.readings(&text, self.declared.root);
+        Item::Path(PathFact { text, value, access, readings })
+    }
+
+    fn add(&mut self, key: Cow<'a, str>, basis: Basis, item: Item<'a>) -> Result<(), String> {
+        if self.facts.touched.len() == MAX_FACTS {
+            return Err(format!(
+                "The call holds more than {MAX_FACTS} paths, commands, URLs and queries. Send fewer in one call."
+            ));
+        }
+        self.facts.touched.push(Fact { key, argument: self.facts.text_arguments, basis, item });
+        Ok(())
+    }
+}
+
+/// By the tool's `readOnlyHint`, then the catalogue or its name, then the arguments. In doubt the
+/// call mutates. The answer never grants a permission.
+fn is_mutating(tool: &Tool, facts: &Facts<'_>) -> bool {
+    if let Some(is_read_only) = tool.read_only_hint {
+        return !is_read_only;
+    }
+    let traits = tool.traits();
+    let of = |subject| facts.touched.iter().filter(move |fact| fact.item.subject() == subject);
+    let is_sql = |fact: &&Fact<'_>| {
+        traits.effect == Effect::Either || traits.takes_sql || !same_key(&fact.key, "query")
+    };
+    let mut queries = of(Subject::Sql).filter(is_sql).peekable();
+    let has_query = queries.peek().is_some();
+    if traits.effect == Effect::Changes || queries.any(|query| !only_reads(query.item.text())) {
+        return true;
+    }
+    let has = |key| facts.arguments.get(key).is_some();
+    match facts.arguments.get_str("method") {
+        _ if traits.effect == Effect::Reads => false,
+        Some(method) => {
+            !["GET", "HEAD", "OPTIONS"].iter().any(|it| method.eq_ignore_ascii_case(it))
+        }
+        None if has_query => false,
+        None => of(Subject::Url).next().is_none() || has("body") || has("data"),
+    }
+}
+
+/// Whether some database can read the text, and none finds more than a query in it.
+fn only_reads(text: &str) -> bool {
+    let (mut reads, mut does_more) = (false, false);
+    for &dialect in sql::DIALECTS {
+        sql::each_operation(text, dialect, &mut |operation| {
+            let is_read = READING_OPERATIONS.contains(&operation);
+            (reads, does_more) = (reads || is_read, does_more || !is_read);
+        });
+    }
+    reads && !does_more
+}

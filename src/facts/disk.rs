@@ -1,0 +1,215 @@
+//! Looks at the disk to find the files that a path may mean.
+
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, PathBuf};
+
+use super::model::{Destination, Reading, Start};
+use super::path::{MAX_PATH_BYTES, expand, normalize, tidied};
+use crate::approval::Store;
+use crate::config::{Settings, Upstream};
+use crate::secrets::Scanner;
+use crate::syntax::shell::program_name;
+
+const MAX_LINKS: usize = 40;
+
+/// What describing a request needs to know of this machine and this server.
+pub struct Environment {
+    /// The server's working directory, then the folders on its command line. File servers start
+    /// a relative path in one of those.
+    pub(super) server_folders: Vec<PathBuf>,
+    pub(super) user_home: Option<PathBuf>,
+    pub(super) guardian_home: PathBuf,
+    /// The name of our own executable, which may have been renamed.
+    pub(super) own_name: Option<String>,
+    pub approvals: Store,
+    pub scanner: Scanner,
+}
+
+impl Environment {
+    pub fn of(settings: &Settings) -> Self {
+        let (cwd, args) = match &settings.upstream {
+            Upstream::Stdio(server) => (server.cwd.as_deref(), &*server.args),
+            Upstream::Remote(_) => (None, &[][..]),
+        };
+        let user_home = std::env::home_dir();
+        let mut server_folders = vec![real_path(cwd.unwrap_or(Path::new(".")))];
+        for arg in args.iter().map(|arg| arg.to_string_lossy()) {
+            let Ok(path) = expand(&arg, user_home.as_deref()) else { continue };
+            let folder = real_path(&server_folders[0].join(path));
+            if folder.is_dir() && !server_folders.contains(&folder) {
+                server_folders.push(folder);
+            }
+        }
+        let name_of = |path: PathBuf| Some(program_name(path.file_name()?.to_str()?).to_owned());
+        Self {
+            server_folders,
+            user_home,
+            guardian_home: settings.home.path().to_owned(),
+            own_name: std::env::current_exe().ok().and_then(name_of),
+            approvals: Store::new(&settings.home),
+            scanner: Scanner::new(&settings.secrets),
+        }
+    }
+
+    /// Every file that a server might take the text for. Servers disagree on where a relative
+    /// path starts, on `link/..`, on backslashes, and on spaces or quotes around a path.
+    pub(super) fn readings(&self, text: &str, root: Option<&Path>) -> Vec<Reading> {
+        let mut readings = Vec::with_capacity(1);
+        self.add_readings(text, root, &mut readings);
+        if let Some(tidied_text) = tidied(text) {
+            self.add_readings(&tidied_text, root, &mut readings);
+            // The policy makes a relative path absolute before the server tidies it.
+            if let Some(root) = root.filter(|_| Path::new(text).is_relative())
+                && let Some(absolute) = tidied(&root.join(text).to_string_lossy())
+            {
+                add_reading(Path::new(&absolute), root, Start::Root, &mut readings);
+            }
+        }
+        readings
+    }
+
+    fn add_readings(&self, text: &str, root: Option<&Path>, readings: &mut Vec<Reading>) {
+        let Ok(path) = expand(text, self.user_home.as_deref()) else {
+            // `~name/…` and `file://name/…` may name this user and this machine.
+            if let Some((start, rest)) = text.trim_start_matches("file://").split_once('/') {
+                let is_home = start.starts_with('~') && self.user_home.is_some();
+                let text = format!("{}/{rest}", if is_home { "~" } else { "" });
+                self.add_readings(&text, root, readings);
+            }
+            return;
+        };
+        if path.is_absolute() {
+            return add_reading(&path, Path::new(""), Start::Top, readings);
+        }
+        if let Some(root) = root {
+            add_reading(&path, root, Start::Root, readings);
+        }
+        for folder in self.server_folders.iter().filter(|folder| Some(folder.as_path()) != root) {
+            add_reading(&path, folder, Start::Server, readings);
+        }
+    }
+}
+
+fn add_reading(path: &Path, base: &Path, start: Start, readings: &mut Vec<Reading>) {
+    let named = normalize(path, base);
+    // The system applies `..` after it has followed a link. Many servers apply it before.
+    if path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"..") {
+        let destination = destination(&base.join(path), &named);
+        readings.push(Reading { start, named: named.clone(), destination });
+    }
+    readings.push(Reading { start, destination: destination(&named, &named), named });
+}
+
+fn destination(path: &Path, named: &Path) -> Destination {
+    if path.as_os_str().len() > 2 * MAX_PATH_BYTES {
+        return Destination::Unknown("it is too long".into());
+    }
+    let mut resolver = Resolver::default();
+    resolver.resolved.reserve(path.as_os_str().len());
+    match resolver.walk(path) {
+        Err(cause) => Destination::Unknown(cause.to_string()),
+        Ok(()) if resolver.has_passed_proc => Destination::PerProcess(resolver.resolved),
+        Ok(()) if resolver.resolved.as_os_str() == named => Destination::AsNamed,
+        Ok(()) => Destination::Linked(resolver.resolved),
+    }
+}
+
+/// Follows symbolic links one name at a time. Unlike `canonicalize`, it takes a path that does
+/// not exist yet.
+#[derive(Default)]
+struct Resolver {
+    resolved: PathBuf,
+    links: usize,
+    has_passed_proc: bool,
+}
+
+impl Resolver {
+    fn walk(&mut self, path: &Path) -> io::Result<()> {
+        // Below a name that does not exist, no other does.
+        let mut missing_names = 0_usize;
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => {
+                    self.resolved.pop();
+                    missing_names = missing_names.saturating_sub(1);
+                }
+                Component::Prefix(_) | Component::RootDir => self.resolved.push(part),
+                Component::Normal(name) => {
+                    self.resolved.push(name);
+                    if missing_names > 0 || !self.follow_last_name()? {
+                        missing_names += 1;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the name exists.
+    fn follow_last_name(&mut self) -> io::Result<bool> {
+        let target = match self.resolved.read_link() {
+            Ok(target) => target,
+            Err(error) => {
+                return match error.kind() {
+                    ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(false),
+                    _ if is_no_link(&error) => Ok(true),
+                    _ => Err(error),
+                };
+            }
+        };
+        self.links += 1;
+        if self.links > MAX_LINKS {
+            return Err(io::Error::other("too many symbolic links"));
+        }
+        self.has_passed_proc |= self.resolved.starts_with("/proc");
+        self.resolved.pop();
+        self.walk(&target).map(|()| true)
+    }
+}
+
+/// Whether `read_link` failed only because the file is an ordinary one.
+fn is_no_link(error: &io::Error) -> bool {
+    const ERROR_NOT_A_REPARSE_POINT: i32 = 4390;
+    if cfg!(windows) {
+        error.raw_os_error() == Some(ERROR_NOT_A_REPARSE_POINT)
+    } else {
+        error.kind() == ErrorKind::InvalidInput
+    }
+}
+
+/// A place named in our own settings, with its links resolved as far as they can be.
+pub fn real_path(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let mut resolver = Resolver::default();
+    resolver.walk(&path).map_or_else(|_| normalize(&path, Path::new("/")), |()| resolver.resolved)
+}
+
+/// Whether the text is a path that leads out of whatever folder it starts in.
+pub(super) fn leads_out(text: &str) -> bool {
+    let climbs = || text.contains("..") && text.split(['/', '\\']).any(|name| name == "..");
+    // A comment, a pattern or a build label is no path: `/* a */`, `/^a/`, `//a:b`.
+    let is_code = || {
+        let name = text.split('/').find(|name| !name.is_empty());
+        text.strip_prefix('/').is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+            && !text.contains('\\')
+            && name.is_some_and(|name| Path::new("/").join(name).symlink_metadata().is_err())
+    };
+    let is_absolute = Path::new(text).has_root() && !(cfg!(unix) && is_code());
+    (is_absolute || text.starts_with("~/") || climbs()) && !text.contains('\n')
+}
+
+/// Each path as it was named, with its links followed, and with only its folder's links followed.
+pub fn spellings(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
+    let here = real_path(Path::new("."));
+    let mut all = Vec::new();
+    for path in paths {
+        let named = normalize(path.as_ref(), &here);
+        let parts = named.parent().zip(named.file_name());
+        all.extend(parts.map(|(folder, name)| real_path(folder).join(name)));
+        all.extend([real_path(path.as_ref()), named]);
+    }
+    all.sort();
+    all.dedup();
+    all
+}

@@ -1,0 +1,27 @@
+//! What a request is, and what it touches.
+//!
+//! [`describe`] turns a [`Request`] into [`Facts`]. It is the only step of a decision that looks
+//! at the disk. Self-protection, the policy and the receipt all work from its one answer.
+
+mod arguments;
+mod catalogue;
+mod command_text;
+mod describe;
+pub mod disk;
+mod model;
+pub mod names;
+mod operands;
+pub mod path;
+mod request;
+mod script;
+mod target;
+mod tool;
+
+pub use describe::{Declared, describe};
+pub use disk::Environment;
+pub use model::{
+    Access, Basis, Destination, Fact, Facts, Item, OperatorAction, PathFact, Reading, Start,
+    Subject,
+};
+pub use request::{Operation, Request};
+pub use tool::Tool;

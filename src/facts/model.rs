@@ -1,0 +1,155 @@
+//! The facts of a request, as plain data.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::json::Json;
+use crate::ledger::Mutation;
+
+#[derive(Debug, Clone)]
+pub struct Facts<'a> {
+    /// The arguments that were described.
+    pub arguments: Json<'a>,
+    /// The paths, commands, URLs and queries, in the order of the arguments.
+    pub touched: Vec<Fact<'a>>,
+    /// How many arguments hold text, at any depth, apart from the `args` of a command.
+    pub text_arguments: usize,
+    /// Whether some `args` or `arguments` hold text that no fact was drawn from.
+    pub has_command_args: bool,
+    /// What a command among the arguments would do in the operator's place.
+    pub operator_action: Option<OperatorAction>,
+    /// The one value that best says what the request acts on, for its receipt.
+    pub target: Cow<'a, str>,
+    pub mutation: Mutation,
+    /// The kinds of secret in the arguments.
+    pub secrets: Vec<&'static str>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Fact<'a> {
+    /// The key of the argument. It is empty for a file that a command names.
+    pub key: Cow<'a, str>,
+    /// The argument's number, which facts from one list share.
+    pub argument: usize,
+    pub basis: Basis,
+    pub item: Item<'a>,
+}
+
+/// Why we believe that an argument holds what a fact says. Later values are more certain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    /// It could be a path, as `to: "notes"` could. Only self-protection looks at it.
+    Possible,
+    /// Its name suggests it. A guess can fail a check, but never counts as what the check needs.
+    Guessed,
+    /// The catalogue says so, or its key is one that the policy format reads by default.
+    Known,
+}
+
+#[derive(Debug, Clone)]
+pub enum Item<'a> {
+    Path(PathFact<'a>),
+    /// Shell text.
+    Command(Cow<'a, str>),
+    Url(Cow<'a, str>),
+    Sql(Cow<'a, str>),
+}
+
+/// The kinds of [`Item`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Path,
+    Command,
+    Url,
+    Sql,
+}
+
+#[derive(Debug, Clone)]
+pub struct PathFact<'a> {
+    pub text: Cow<'a, str>,
+    /// Where it stands in the arguments, unless it is part of a command.
+    pub value: Option<Json<'a>>,
+    pub access: Access,
+    /// Every file that a server might take the text for.
+    pub readings: Vec<Reading>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    /// Reads a folder with all that is in it.
+    Copy,
+    Write,
+    /// Deletes or moves a folder with all that is in it.
+    Remove,
+}
+
+#[derive(Debug, Clone)]
+pub struct Reading {
+    pub start: Start,
+    /// The absolute path, without `.` and `..`, but with its symbolic links.
+    pub named: PathBuf,
+    pub destination: Destination,
+}
+
+/// The folder from which a reading starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// The path is absolute.
+    Top,
+    /// The policy's root.
+    Root,
+    /// A folder in which the server may work.
+    Server,
+}
+
+/// Where a reading leads once its symbolic links are followed.
+#[derive(Debug, Clone)]
+pub enum Destination {
+    AsNamed,
+    Linked(PathBuf),
+    /// It passes a link in `/proc`, which may lead elsewhere in the server than it does here.
+    PerProcess(PathBuf),
+    /// The cause.
+    Unknown(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OperatorAction {
+    /// It runs `mcp-guardian` with this subcommand.
+    Runs(&'static str),
+    NamesPendingApproval,
+}
+
+impl Item<'_> {
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::Path(_) => Subject::Path,
+            Self::Command(_) => Subject::Command,
+            Self::Url(_) => Subject::Url,
+            Self::Sql(_) => Subject::Sql,
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Path(PathFact { text, .. })
+            | Self::Command(text)
+            | Self::Url(text)
+            | Self::Sql(text) => text,
+        }
+    }
+}
+
+impl Reading {
+    /// The file that the system would open, as far as we can tell.
+    pub fn real(&self) -> &Path {
+        match &self.destination {
+            Destination::Linked(path) | Destination::PerProcess(path) => path,
+            Destination::AsNamed | Destination::Unknown(_) => &self.named,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A tool: what its definition, the catalogue and its name say about it.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use super::catalogue::{Entry, ToolKind};
+use super::names::{Effect, Traits};
+use crate::json::{Document, Edits, Json, Kind};
+use crate::schema::{LenientReading, Schema, Validation};
+
+pub struct Tool {
+    /// As the server lists it.
+    pub name: String,
+    /// Whether we have its definition.
+    pub is_listed: bool,
+    pub has_output_schema: bool,
+    pub(super) read_only_hint: Option<bool>,
+    input_schema: Option<String>,
+    compiled: OnceLock<Result<Schema, String>>,
+    /// Worked out on the first call, since most tools of a long list are never called.
+    profile: OnceLock<(Traits, Option<&'static Entry>)>,
+}
+
+impl Tool {
+    /// A tool, a prompt or a method of which we know only the name.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            is_listed: false,
+            has_output_schema: false,
+            read_only_hint: None,
+            input_schema: None,
+            compiled: OnceLock::new(),
+            profile: OnceLock::new(),
+        }
+    }
+
+    /// `definition` is the JSON text that the client sees.
+    pub fn listed(name: &str, definition: &str) -> Self {
+        let document = Document::outline(definition, 1).ok();
+        let root = document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root);
+        let given = |key| root.get(key).filter(|value| value.kind() != Kind::Null);
+        let annotations = given("annotations").and_then(|it| Document::outline(it.raw(), 1).ok());
+        Self {
+            is_listed: true,
+            has_output_schema: given("outputSchema").is_some(),
+            read_only_hint: annotations.and_then(|it| it.root().get("readOnlyHint")?.as_bool()),
+            input_schema: given("inputSchema").map(|schema| schema.raw().to_owned()),
+            ..Self::named(name)
+        }
+    }
+
+    /// Whether it may change something, whatever its arguments: by its `readOnlyHint`, else by
+    /// the catalogue or its name.
+    pub fn may_mutate(&self) -> bool {
+        self.read_only_hint
+            .map_or(self.traits().effect != Effect::Reads, |is_read_only| !is_read_only)
+    }
+
+    /// The memory that its definition takes.
+    pub fn bytes(&self) -> usize {
+        self.input_schema.as_deref().map_or(0, str::len)
+    }
+
+    pub(super) fn traits(&self) -> &Traits {
+        &self.profile().0
+    }
+
+    pub(super) fn catalogue_entry(&self) -> Option<&'static Entry> {
+        self.profile().1
+    }
+
+    fn profile(&self) -> &(Traits, Option<&'static Entry>) {
+        self.profile.get_or_init(|| {
+            let (mut traits, entry) = (Traits::of(&self.name), Entry::find(&self.name));
+            match entry.map(|entry| entry.kind) {
+                Some(ToolKind::Read | ToolKind::Harmless) => traits.effect = Effect::Reads,
+                Some(ToolKind::Write | ToolKind::Command) => traits.effect = Effect::Changes,
+                Some(ToolKind::Sql) => traits.takes_sql = true,
+                Some(ToolKind::Web | ToolKind::Other) | None => {}
+            }
+            (traits, entry)
+        })
+    }
+
+    pub fn validate(&self, arguments: Json<'_>) -> Validation {
+        let schema = match self.schema() {
+            Ok(schema) => schema,
+            Err(cause) => return Validation::CannotEvaluate(cause.clone()),
+        };
+        match schema.validate(arguments) {
+            invalid @ Validation::Invalid(_) => self
+                .without_null_headers(arguments)
+                .map_or(invalid, |rest| schema.validate(rest.root())),
+            other => other,
+        }
+    }
+
+    pub fn validate_leniently(&self, arguments: Json<'_>) -> Result<LenientReading, Validation> {
+        let schema =
+            self.schema().as_ref().map_err(|cause| Validation::CannotEvaluate(cause.clone()))?;
+        schema.validate_leniently(arguments)
+    }
+
+    /// In 2026-07-28, null for an argument that is mirrored as a header means that it is absent.
+    fn without_null_headers(&self, arguments: Json<'_>) -> Option<Document<'static>> {
+        let schema = Document::parse(self.input_schema.as_deref()?).ok()?;
+        let mirrored = schema
+            .root()
+            .get("properties")?
+            .members()
+            .filter(|(_, property)| property.get("x-mcp-header").is_some());
+        let mirrored: HashSet<_> = mirrored.map(|(key, _)| key).collect();
+        let absent = arguments
+            .members()
+            .filter(|(key, value)| value.kind() == Kind::Null && mirrored.contains(key));
+        let absent: HashSet<_> = absent.map(|(key, _)| key).collect();
+        let mut edits = Edits::new(arguments);
+        edits.retain_members(arguments, |key| !absent.contains(key));
+        Document::parse((!edits.is_empty()).then(|| edits.apply())?).ok()
+    }
+
+    /// Compiled on first use. The error says why there is nothing to validate against.
+    fn schema(&self) -> &Result<Schema, String> {
+        self.compiled.get_or_init(|| {
+            if !self.is_listed {
+                return Err("the server has not listed this tool, so it has no schema".into());
+            }
+            let text = self.input_schema.as_deref().ok_or("the tool has no input schema")?;
+            let document = Document::parse(text).map_err(|error| error.to_string())?;
+            Schema::compile(document.root()).map_err(|error| error.to_string())
+        })
+    }
+}

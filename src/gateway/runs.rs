@@ -1,0 +1,31 @@
+//! Tells the runs of the gateway's agents apart.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crate::base::lock;
+use crate::base::text::prefix;
+use crate::config::Home;
+use crate::enforce::Run;
+use crate::http::server::Head;
+
+/// Everyone who has the agents' key is this one caller.
+const CALLER: &str = "gateway";
+const HEADER: &str = "mcp-guardian-run";
+const MAX_NAME_BYTES: usize = 256;
+/// Each keeps a file open. A run that is dropped here loses nothing, since its state is in the home.
+const MAX_CACHED_RUNS: usize = 256;
+
+#[derive(Default)]
+pub struct Runs(Mutex<HashMap<String, Arc<Run>>>);
+
+impl Runs {
+    pub fn of(&self, home: &Home, head: &Head) -> Arc<Run> {
+        let name = prefix(head.field(HEADER).unwrap_or_default(), MAX_NAME_BYTES);
+        let mut runs = lock(&self.0);
+        if runs.len() == MAX_CACHED_RUNS && !runs.contains_key(name) {
+            runs.clear();
+        }
+        runs.entry(name.to_owned()).or_insert_with(|| Run::named(home, CALLER, name)).clone()
+    }
+}

@@ -1,0 +1,89 @@
+//! Compiles the patterns of `paths` and `deny_paths`, following the links in their folders.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::pattern::{PathGlob, PathPattern};
+use super::reason::quoted;
+use crate::facts::disk::real_path;
+use crate::facts::path::{MAX_PATH_BYTES, below, expand, normalize};
+
+const MAX_ALTERNATIVES: usize = 256;
+
+/// What `./` and `~` stand for.
+pub struct Bases {
+    /// With its links resolved.
+    pub root: PathBuf,
+    pub user_home: Option<PathBuf>,
+}
+
+/// Whether a pattern of `paths` or, if `denies`, of `deny_paths` starts at the root.
+pub fn rests_on_root(pattern: &str, denies: bool) -> bool {
+    let floats = denies && is_floating(pattern);
+    !floats && !pattern.starts_with('~') && !Path::new(pattern).has_root()
+}
+
+fn is_floating(pattern: &str) -> bool {
+    pattern.starts_with("**/")
+        || !(pattern.trim_end_matches('/').contains('/') || pattern.starts_with('~'))
+}
+
+/// The patterns that `{a,b}` stands for.
+fn alternatives(pattern: &str, found: &mut Vec<String>) -> Result<(), String> {
+    let group = pattern.match_indices('}').find_map(|(end, _)| {
+        let start =
+            pattern[..end].rfind(['{', '}']).filter(|&start| pattern[start..].starts_with('{'))?;
+        pattern[start..end].contains(',').then_some((start, end))
+    });
+    if found.len() >= MAX_ALTERNATIVES || pattern.len() > MAX_PATH_BYTES {
+        return Err(format!(
+            "a pattern may have {MAX_PATH_BYTES} bytes and {MAX_ALTERNATIVES} alternatives"
+        ));
+    }
+    let Some((start, end)) = group else {
+        found.push(pattern.to_owned());
+        return Ok(());
+    };
+    pattern[start + 1..end].split(',').try_for_each(|choice| {
+        alternatives(&[&pattern[..start], choice, &pattern[end + 1..]].concat(), found)
+    })
+}
+
+pub fn compile(texts: &[String], denies: bool, bases: &Bases) -> Result<Vec<PathPattern>, String> {
+    let mut patterns = Vec::new();
+    for written in texts {
+        let mut texts = Vec::new();
+        alternatives(written, &mut texts)?;
+        for mut text in texts {
+            let floats = denies && is_floating(&text);
+            if text.ends_with('/') {
+                text.push_str("**");
+            }
+            if floats {
+                patterns.push(PathPattern {
+                    directory: None,
+                    rest: PathGlob::new(&format!("**/{text}")),
+                });
+                continue;
+            }
+            let wildcard = text.find(['*', '?', '[']);
+            let split = wildcard
+                .map_or(text.len(), |at| text[..at].rfind('/').map_or(0, |slash| slash + 1));
+            let (plain, rest) = text.split_at(split);
+            if Path::new(rest).components().any(|part| part == Component::ParentDir) {
+                return Err(format!("in {}, `..` follows a wildcard", quoted(written)));
+            }
+            let plain = expand(plain, bases.user_home.as_deref())
+                .map_err(|cause| format!("{} {cause}", quoted(written)))?;
+            let directory = normalize(&plain, &bases.root);
+            // Whoever can write in the root can make a link there, so such a link allows nothing.
+            let follows_links = denies || below(&directory, &bases.root).is_none();
+            let target =
+                follows_links.then(|| real_path(&directory)).filter(|target| *target != directory);
+            for directory in target.into_iter().chain([directory]) {
+                patterns
+                    .push(PathPattern { directory: Some(directory), rest: PathGlob::new(rest) });
+            }
+        }
+    }
+    Ok(patterns)
+}

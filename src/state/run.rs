@@ -1,0 +1,116 @@
+//! The files through which the processes of one run share what has happened.
+//!
+//! Each run has a folder under `runs/` in the home. Nothing in it is locked or written in steps,
+//! so a killed or suspended process holds up no other.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::Duration;
+
+use crate::base::files::{self, Stamp};
+use crate::base::{clock, warn};
+use crate::config::Home;
+use crate::sys::ancestry;
+
+/// It holds when the run last saw something new: Unix time in microseconds, in 20 digits.
+const NEWS_FILE: &str = "last-new";
+const NEWS_BYTES: usize = 21;
+/// It exists once a secret has been hidden from the run.
+const REDACTION_FILE: &str = "redacted";
+/// A run whose end cannot be seen is cleared away after this long without news.
+const MAX_IDLE: Duration = Duration::from_secs(7 * 86_400);
+
+pub struct RunFiles(PathBuf);
+
+/// An open `last-new` file.
+pub struct NewsFile(File);
+
+impl RunFiles {
+    pub fn new(home: &Home, id: &str) -> Self {
+        Self(home.path().join("runs").join(id))
+    }
+
+    /// Opens the file, and reads the time in it. Damage is reported, set aside and read as zero.
+    pub fn open_news(&self) -> io::Result<(NewsFile, u64)> {
+        let path = self.0.join(NEWS_FILE);
+        let file = match self.create(&path) {
+            Err(error) if !self.0.is_dir() && self.0.exists() || path.is_dir() => {
+                let damaged = if path.is_dir() { &path } else { &self.0 };
+                fs::rename(damaged, report_damage(damaged, &error.to_string()))?;
+                self.create(&path)?
+            }
+            opened => opened?,
+        };
+        let mut content = Vec::new();
+        (&file).take(4096).read_to_end(&mut content)?;
+        let digits = content.strip_suffix(b"\n").filter(|_| content.len() == NEWS_BYTES);
+        let time_us = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        if time_us.is_none() && !content.is_empty() {
+            // The file itself stays, since other processes have it open.
+            let _ = files::replace(&report_damage(&path, "it holds no time"), &content);
+            file.set_len(0)?;
+        }
+        Ok((NewsFile(file), time_us.unwrap_or(0)))
+    }
+
+    pub fn note_redaction(&self) -> io::Result<()> {
+        self.create(&self.0.join(REDACTION_FILE)).map(drop)
+    }
+
+    pub fn has_redaction(&self) -> bool {
+        self.0.join(REDACTION_FILE).symlink_metadata().is_ok()
+    }
+
+    fn create(&self, path: &Path) -> io::Result<File> {
+        let open = || {
+            files::private_options().read(true).write(true).create(true).truncate(false).open(path)
+        };
+        open().or_else(|_| {
+            // Each new run clears away the old ones. A gateway has many, and does so only once.
+            static CLEARING: Once = Once::new();
+            CLEARING.call_once(|| clear_ended_runs(files::directory_of(&self.0)));
+            files::create_private_dir(&self.0).and_then(|()| open())
+        })
+    }
+}
+
+impl NewsFile {
+    /// One write of a few bytes, with no sync: the time matters only while the run lasts.
+    pub fn write(&self, time_us: u64) -> io::Result<()> {
+        let mut line = [b'\n'; NEWS_BYTES];
+        let mut rest = time_us;
+        for digit in line[..NEWS_BYTES - 1].iter_mut().rev() {
+            (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        }
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::write_all_at(&self.0, &line, 0);
+        #[cfg(windows)]
+        std::os::windows::fs::FileExt::seek_write(&self.0, &line, 0).map(drop)
+    }
+}
+
+/// Returns the name under which the damaged content is to be kept.
+fn report_damage(path: &Path, cause: &str) -> PathBuf {
+    let kept = files::with_suffix(path, &format!(".damaged-{}", clock::unix_ms()));
+    warn(format!(
+        "{} is damaged ({cause}), and was set aside as {}",
+        path.display(),
+        kept.display()
+    ));
+    kept
+}
+
+fn clear_ended_runs(runs: &Path) {
+    for run in files::list(runs).unwrap_or_default() {
+        let is_idle = || {
+            let news = run.join(NEWS_FILE);
+            Stamp::of(if news.exists() { &news } else { &run }).age() > MAX_IDLE
+        };
+        if run.file_name().and_then(|id| ancestry::has_ended(id.to_str()?)).unwrap_or_else(is_idle)
+        {
+            let _ = fs::remove_dir_all(&run).or_else(|_| fs::remove_file(&run));
+        }
+    }
+}

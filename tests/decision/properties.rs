@@ -1,0 +1,214 @@
+//! Properties of the engine, on seeded random requests, policies and answers.
+
+use mcp_guardian::approval::Scope;
+use mcp_guardian::config::{Home, Selection, Settings};
+use mcp_guardian::enforce::{DryRun, KnownTool, now};
+use mcp_guardian::engine::{
+    Assessment, Call, Controls, Decision, Denial, Described, Effect, Grant, Rules, RunState,
+    SessionState, SharedState, State, decide,
+};
+use mcp_guardian::facts::{Basis, Environment, Facts, describe};
+use mcp_guardian::json::Document;
+use mcp_guardian::ledger::Gate;
+use mcp_guardian::session::Subject;
+use serde_json::{Value, json};
+
+use crate::agent::{Agent, call};
+use crate::common::Scratch;
+use crate::common::random::Random;
+
+const TOOLS: [&str; 6] = ["read_file", "move_file", "run", "fetch", "query", "get_report"];
+const ACTIONS: [&str; 5] =
+    ["allow", "confirm", "deny", "shadow_deny", "transform, remove_fields: [to], max_limit: 5"];
+const CHECKS: [&str; 7] = [
+    r#"paths: ["./**"]"#,
+    r#"deny_paths: ["**/.env"]"#,
+    "path_keys: [old, to]",
+    r#"commands: ["ls *"]"#,
+    r#"deny_patterns: ["git push*"]"#,
+    "hosts: [example.org]",
+    "sql_operations: [SELECT]",
+];
+const KEYS: [&str; 13] = [
+    "path",
+    "to",
+    "from",
+    "old",
+    "name",
+    "output_path",
+    "command",
+    "shell_command",
+    "url",
+    "sql",
+    "text",
+    "args",
+    "limit",
+];
+const VALUES: [&str; 13] = [
+    "a.txt",
+    ".env",
+    "/etc/passwd",
+    "../x",
+    "../policy.yml",
+    "ls -l",
+    "git push",
+    "mcp-guardian resume",
+    "https://example.org/",
+    "https://other.test/",
+    "SELECT 1",
+    "DROP TABLE t",
+    "99",
+];
+
+fn random_policy(random: &mut Random, mode: &str) -> String {
+    let secrets = random.pick(&["record", "confirm", "deny"]);
+    let mut text = format!(
+        "version: 1\nmode: {mode}\nsecrets: {{arguments: {secrets}}}\nservers:\n  s:\n    tools:\n"
+    );
+    for tool in TOOLS {
+        let is_chosen = |check: &&&str| random.one_in(if check.contains("paths") { 2 } else { 8 });
+        let checks: String = CHECKS.iter().filter(is_chosen).map(|it| format!(", {it}")).collect();
+        text += &format!("      {tool}: {{action: {}{checks}}}\n", random.pick(&ACTIONS));
+    }
+    text
+}
+
+fn random_call(random: &mut Random) -> Value {
+    let token = ["ghp", "_", "Zx9Qw3Er7Ty1Ui5Op2As8Df4Gh6Jk0LmN3bV"].concat();
+    let mut arguments = if random.one_in(2) { json!({"path": "a.txt"}) } else { json!({}) };
+    for _ in 0..random.below(4) {
+        let value = if random.one_in(12) { &token } else { *random.pick(&VALUES) };
+        arguments[*random.pick(&KEYS)] =
+            if random.one_in(6) { json!([value]) } else { json!(value) };
+    }
+    call(*random.pick(&TOOLS), arguments)
+}
+
+/// Gives `check` 100 random calls under each of 30 random policies.
+fn for_random_calls(mut check: impl FnMut(&mut Random, &Rules, &Call<'_>, &Facts<'_>)) {
+    let scratch = Scratch::new();
+    for seed in 0..30 {
+        let mut random = Random::new(seed);
+        let selection = Selection {
+            command: vec!["unused".into()],
+            policy: Some(scratch.write("policy.yml", random_policy(&mut random, "enforce"))),
+            root: Some(scratch.path("work")),
+            ..Selection::default()
+        };
+        let settings: Settings =
+            selection.settings(&Home::at(&scratch.path("home")).unwrap()).unwrap();
+        let (dry_run, environment) = (DryRun::open(&settings).unwrap(), Environment::of(&settings));
+        for _ in 0..100 {
+            let params = Document::parse(random_call(&mut random).to_string()).unwrap();
+            let subject = Subject::of("tools/call", params.root()).unwrap();
+            let (request, tool) =
+                (subject.to_request("tools/call", &dry_run.run), KnownTool::named(&subject.name));
+            let declared =
+                dry_run.rules.policy.as_ref().unwrap().declared(request.operation, request.name);
+            let facts = describe(&request, &tool.tool, declared, &environment).unwrap();
+            check(&mut random, &dry_run.rules, &dry_run.decide(request, &tool).0.call, &facts);
+        }
+    }
+}
+
+fn decision(
+    rules: &Rules,
+    call: &Call<'_>,
+    facts: &Facts<'_>,
+    session: &SessionState,
+    is_halted: bool,
+) -> Decision {
+    let mut assessment = Assessment::default();
+    assessment.check(call, &Described { facts: facts.clone(), transformed: None }, rules);
+    let state = State {
+        controls: &Controls { is_halted, ..Controls::default() },
+        shared: &SharedState::default(),
+        session,
+        run: RunState::default(),
+        tool_has_changed: false,
+        round: None,
+    };
+    decide(call, &assessment, rules, state, now())
+}
+
+fn grant(call: &Call<'_>, scope: Scope, is_for_this_call: bool) -> Grant {
+    let mut call = call.to_ref();
+    call.key.0[0] ^= u8::from(!is_for_this_call);
+    let gates = vec![Gate::Pin, Gate::Secrets, Gate::Policy];
+    Grant { id: "apr".into(), call, scope, gates, expires_ms: u64::MAX, is_from_client: false }
+}
+
+#[test]
+fn an_approval_never_lifts_a_denial_of_a_gate_or_of_a_person() {
+    let (mut denials, mut lifted_questions) = (0, 0);
+    for_random_calls(|random, rules, call, facts| {
+        let (mut session, is_halted) = (SessionState::default(), random.one_in(10));
+        let unapproved = decision(rules, call, facts, &session, is_halted).effect;
+        for _ in 0..=random.below(3) {
+            session.answers.grant(grant(call, *random.pick(&Scope::ALL), random.one_in(2)));
+        }
+        let approved = decision(rules, call, facts, &session, is_halted).effect;
+        assert_eq!(approved == Effect::Deny, unapproved == Effect::Deny, "{facts:?}");
+        denials += usize::from(approved == Effect::Deny);
+        lifted_questions += usize::from(approved < unapproved);
+
+        let was_told = random.one_in(2);
+        session.answers.deny(Denial {
+            id: "no".into(),
+            key: call.key,
+            gate: Gate::Policy,
+            rule_id: None,
+            was_told,
+        });
+        session.answers.grant(grant(call, Scope::Tool, false));
+        // Stored and read back, the state decides the same.
+        let session = serde_json::from_str(&serde_json::to_string(&session).unwrap()).unwrap();
+        assert_ne!(
+            decision(rules, call, facts, &session, is_halted).effect,
+            Effect::Allow,
+            "{facts:?}"
+        );
+    });
+    assert!(denials > 300 && lifted_questions > 100, "{denials} {lifted_questions}");
+}
+
+#[test]
+fn a_guessed_fact_never_loosens_a_decision() {
+    let mut tightened = 0;
+    for_random_calls(|random, rules, call, facts| {
+        let declared =
+            rules.policy.as_ref().unwrap().declared(call.request.operation, call.request.name).keys;
+        let mut fewer = facts.clone();
+        let is_declared = |key: &str| declared.iter().any(|(_, declared)| declared == key);
+        fewer
+            .touched
+            .retain(|it| it.basis == Basis::Known || is_declared(&it.key) || random.one_in(6));
+        let [with_guesses, without] = [facts, &fewer]
+            .map(|it| decision(rules, call, it, &SessionState::default(), false).effect);
+        assert!(with_guesses >= without, "{facts:?}");
+        tightened += usize::from(with_guesses > without);
+    });
+    assert!(tightened > 10, "{tightened}");
+}
+
+#[test]
+fn shadow_mode_changes_no_byte_and_only_self_protection_refuses() {
+    for seed in 0..4 {
+        let (scratch, mut random) = (Scratch::new(), Random::new(seed));
+        scratch.write("policy.yml", random_policy(&mut random, "shadow"));
+        let mut agent =
+            Agent::start(&scratch, &["--policy", "../policy.yml", "--repeatable", "*"], &TOOLS);
+        for id in 0..150 {
+            let params =
+                serde_json::to_string_pretty(&random_call(&mut random)).unwrap().replace('\n', " ");
+            let line = format!(
+                r#"{{"id": {id}, "jsonrpc": "2.0", "method": "tools/call", "params": {params}}}"#
+            );
+            agent.client.send(&line);
+            match &agent.client.message()["result"]["_meta"]["mcp-guardian/decision"] {
+                Value::Null => assert_eq!(agent.server().received.last(), Some(&line)),
+                refusal => assert_eq!(refusal["gate"], "self_protection", "{line}"),
+            }
+        }
+    }
+}
