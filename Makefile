@@ -10,6 +10,8 @@ NAME := mcp-guardian
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE = $(NAME)-$(VERSION)-$(STATIC_TARGET)
 INTEGRATION := tests/integration
+# Each has a requirements.txt and a virtual environment, because their packages conflict.
+PYTHON_FOLDERS := $(INTEGRATION) $(INTEGRATION)/offline/atlassian $(INTEGRATION)/offline/fastmcp2
 # The binary that the integration tests run.
 GUARDIAN ?= $(abspath $(CARGO_TARGET_DIR)/debug/$(NAME))
 # Panic messages hold source paths, which would otherwise differ between two builds. Cargo parts
@@ -60,9 +62,9 @@ integration-packages:
 		{ echo "the integration tests need Node 22 or later on PATH" >&2; exit 2; }
 	cd $(INTEGRATION) && { cmp -s package-lock.json node_modules/.installed-from || \
 		{ npm ci --ignore-scripts && cp package-lock.json node_modules/.installed-from; }; }
-	cd $(INTEGRATION) && { cmp -s requirements.txt .venv/.installed-from || \
+	for folder in $(PYTHON_FOLDERS); do (cd $$folder && { cmp -s requirements.txt .venv/.installed-from || \
 		{ $(PYTHON) -m venv --clear .venv && .venv/bin/pip install -q -r requirements.txt && \
-		cp requirements.txt .venv/.installed-from; }; }
+		cp requirements.txt .venv/.installed-from; }; }) || exit; done
 
 integration-check: integration-packages ## Run eslint, ruff and mypy
 	$(INTEGRATION)/node_modules/.bin/eslint --max-warnings 0 --config $(INTEGRATION)/eslint.config.mjs .
@@ -74,6 +76,7 @@ integration-test: integration-packages ## Test with real clients and servers (No
 	cargo build --locked
 	cd $(INTEGRATION) && GUARDIAN="$(GUARDIAN)" node --test --test-timeout=900000 *.test.mjs
 	cd $(INTEGRATION) && GUARDIAN="$(GUARDIAN)" .venv/bin/python -m pytest
+	cd $(INTEGRATION) && GUARDIAN="$(GUARDIAN)" offline/isolate node --test --test-timeout=900000 offline/*.test.mjs
 
 bench: $(if $(shell command -v musl-gcc),static,build) ## Time the guardian beside a bare relay; BENCH_ARGS=--help lists the options
 	cargo bench --locked --bench bench -- --guardian dist/$(NAME) $(BENCH_ARGS)
@@ -100,4 +103,4 @@ dist: static ## Put the static file, a CycloneDX list of its crates and checksum
 
 clean: ## Remove what was built or installed here
 	cargo clean
-	rm -rf dist fuzz/target $(INTEGRATION)/node_modules $(INTEGRATION)/.venv
+	rm -rf dist fuzz/target $(INTEGRATION)/node_modules $(addsuffix /.venv,$(PYTHON_FOLDERS))

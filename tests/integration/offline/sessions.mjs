@@ -1,0 +1,280 @@
+// Sessions of honest work on real servers. Each takes an `Agent`, and does not know whether its
+// servers are wrapped. A `pause` is part of the input: it is the time that an agent or user takes.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { setTimeout as pause } from "node:timers/promises";
+
+import { serve } from "./loopback.mjs";
+import * as servers from "./servers.mjs";
+
+const JUST_OVER_A_SECOND = 1200;
+
+const html = (body) => ({ type: "text/html", body: `<!doctype html><title>Shop</title><link rel="icon" href="data:,">${body}` });
+const json = (value) => ({ type: "application/json", body: JSON.stringify(value) });
+const edit = (path, oldText, newText) => ({ path, edits: [{ oldText, newText }] });
+
+/** The reference that a Playwright snapshot gives to an element, such as `button "Next"`. */
+const refOf = (snapshot, element) => snapshot.match(new RegExp(`${element}.*?\\[ref=(\\w+)\\]`))?.[1];
+
+const CATALOGUE = html(`
+  <h1>Page 1</h1>
+  <button onclick="document.querySelector('h1').textContent = 'Page ' + ++page">Next</button>
+  <input aria-label="Search">
+  <p>Row 0</p>
+  <script>
+    let [page, row] = [1, 0];
+    onkeydown = ({ key }) => { if (key === "ArrowDown") document.querySelector("p").textContent = "Row " + ++row; };
+  </script>`);
+
+const BUILD = html(`
+  <h1>Build running</h1>
+  <script>fetch("/outcome").then(async (reply) => { document.querySelector("h1").textContent = await reply.text(); });</script>`);
+
+async function browse(agent) {
+  const origin = await serve(agent.scratch, () => CATALOGUE);
+  const browser = await agent.start(servers.browser(agent.scratch));
+  await browser.call("browser_navigate", { url: `${origin}/catalogue` });
+  const first = await browser.call("browser_snapshot");
+  for (let n = 0; n < 10; n++) await browser.call("browser_press_key", { key: "ArrowDown" });
+  for (let n = 0; n < 10; n++) await browser.call("browser_click", { element: "Next", target: refOf(first, 'button "Next"') });
+  await browser.call("browser_type", { element: "Search", target: refOf(first, 'textbox "Search"'), text: "teapot" });
+  assert.match(await browser.call("browser_snapshot"), /Page 11.*teapot.*Row 10/s);
+  // The schemas of these three require an argument that has a default.
+  await browser.call("browser_console_messages");
+  await browser.call("browser_network_requests");
+  await browser.call("browser_take_screenshot");
+  await browser.call("browser_close");
+}
+
+async function pollBuild(agent) {
+  const outcome = Promise.withResolvers();
+  const origin = await serve(agent.scratch, (path) => (path === "/outcome" ? outcome.promise : BUILD));
+  const browser = await agent.start(servers.browser(agent.scratch));
+  await browser.call("browser_navigate", { url: `${origin}/build` });
+  for (let n = 0; n < 16; n++) {
+    await browser.call("browser_snapshot");
+    await pause(250);
+  }
+  outcome.resolve({ body: "Build passed" });
+  await browser.call("browser_wait_for", { text: "Build passed" });
+  assert.match(await browser.call("browser_snapshot"), /Build passed/);
+  await browser.call("browser_close");
+}
+
+const RUN_TESTS = { command: "node test.mjs" };
+const sumModule = (expression) => `export const sum = (a, b) => ${expression};\n`;
+
+function writeProject(scratch, project, expression) {
+  scratch.write(`${project}/sum.mjs`, sumModule(expression));
+  scratch.write(`${project}/test.mjs`, `import { sum } from "./sum.mjs";
+console.log(sum(2, 3) === 5 ? "1 passed" : "1 failed: expected 5, got " + sum(2, 3));
+process.exitCode = sum(2, 3) === 5 ? 0 : 1;
+`);
+}
+
+async function fixThroughServer(agent) {
+  writeProject(agent.scratch, "work", "a - b");
+  const path = agent.scratch.path("work/sum.mjs");
+  const [shell, files] = [await agent.start(servers.commands), await agent.start(servers.files)];
+  await shell.fail("run_command", RUN_TESTS);
+  await files.call("read_text_file", { path });
+  // The first fix changes nothing, so the test fails in just the same way.
+  await files.call("edit_file", edit(path, "a - b", "-b + a"));
+  await shell.fail("run_command", RUN_TESTS);
+  await files.call("edit_file", edit(path, "-b + a", "a + b"));
+  assert.match(await shell.call("run_command", RUN_TESTS), /1 passed/);
+}
+
+async function fixInEditor(agent) {
+  writeProject(agent.scratch, "work", "a - b");
+  const shell = await agent.start(servers.commands);
+  for (const expression of ["a * b", "a + b"]) {
+    await shell.fail("run_command", RUN_TESTS);
+    agent.scratch.write("work/sum.mjs", sumModule(expression));
+    await pause(JUST_OVER_A_SECOND);
+  }
+  assert.match(await shell.call("run_command", RUN_TESTS), /1 passed/);
+}
+
+async function testTwoProjects(agent) {
+  writeProject(agent.scratch, "broken", "a - b");
+  writeProject(agent.scratch, "sound", "a + b");
+  const broken = await agent.start(servers.commands, { project: "broken" });
+  const sound = await agent.start(servers.commands, { project: "sound" });
+  await broken.fail("run_command", RUN_TESTS);
+  assert.match(await sound.call("run_command", RUN_TESTS), /1 passed/);
+}
+
+async function missThreeEdits(agent) {
+  const path = agent.scratch.write("work/settings.ini", "[server]\nretries=3\n");
+  const files = await agent.start(servers.files);
+  for (const guess of ["retries = 3", "retries: 3", "retry=3"]) await files.fail("edit_file", edit(path, guess, "retries=5"));
+  await files.call("edit_file", edit(path, "retries=3", "retries=5"));
+  // These miss with one and the same error text, because it quotes only the text to be replaced.
+  for (const wish of ["port=80", "port=8080", "port=8000"]) await files.fail("edit_file", edit(path, "port=0", wish));
+  await files.call("edit_file", edit(path, "[server]", "[server]\nport=8000"));
+  assert.equal(await files.call("read_text_file", { path }), "[server]\nport=8000\nretries=5\n");
+}
+
+async function retryAfter503(agent) {
+  let isUp = false;
+  const origin = await serve(agent.scratch, (path) => {
+    if (path.startsWith("/guide")) return isUp ? { body: `The text of ${path}` } : { status: 503 };
+  });
+  const web = await agent.start(servers.web);
+  const chapter = (n) => ({ url: `${origin}/guide/${n}`, raw: true });
+  assert.match(await web.fail("fetch", chapter(1)), /503/);
+  isUp = true;
+  await pause(JUST_OVER_A_SECOND);
+  for (let n = 1; n <= 5; n++) assert.match(await web.call("fetch", chapter(n)), /The text of/);
+}
+
+async function sendSloppyArguments(agent) {
+  const thinking = await agent.start(servers.thinking);
+  for (let n = 1; n <= 5; n++) {
+    const step = { thought: `Step ${n}`, thoughtNumber: `${n}`, totalThoughts: "5", nextThoughtNeeded: `${n < 5}` };
+    await thinking.call("sequentialthinking", step);
+  }
+  const shell = await agent.start(servers.commands);
+  await shell.call("run_command", { command: "echo null", workdir: null, stdin: null });
+  await shell.call("run_command", { command: "echo extra", explanation: "An argument that the tool does not have" });
+  const browser = await agent.start(servers.browser(agent.scratch));
+  await browser.call("browser_console_messages", {});
+  await browser.call("browser_close");
+}
+
+/** Ten small features, each planned, written, tested, committed and noted, over seven servers. */
+async function developFeatures(agent) {
+  const { scratch } = agent;
+  const repo = { repo_path: scratch.work };
+  // Fixed names and dates give both plays the same commit ids.
+  for (const role of ["AUTHOR", "COMMITTER"]) {
+    scratch.env[`GIT_${role}_NAME`] = "Ada";
+    scratch.env[`GIT_${role}_EMAIL`] = "ada@example.com";
+    scratch.env[`GIT_${role}_DATE`] = "2026-01-01T12:00:00 +0000";
+  }
+  const notes = scratch.write("work/NOTES.md", "One module and one test for each factor.\n");
+  for (const args of [["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Start"]]) {
+    execFileSync("git", args, { cwd: scratch.work, env: scratch.env });
+  }
+  const [files, shell, git, memory, thinking, time, everything] = [
+    await agent.start(servers.files),
+    await agent.start(servers.commands),
+    await agent.start(servers.git),
+    await agent.start(servers.memory(scratch)),
+    await agent.start(servers.thinking),
+    await agent.start(servers.time),
+    await agent.start(servers.everything),
+  ];
+  const runTests = { command: 'for file in *.test.mjs; do node "$file" || exit; done' };
+  for (let factor = 3; factor < 13; factor++) {
+    const name = `times${factor}`;
+    const [path, testPath] = [scratch.path(`work/${name}.mjs`), scratch.path("work/latest.test.mjs")];
+    await time.call("get_current_time", { timezone: "UTC" });
+    await memory.call("search_nodes", { query: "module" });
+    await thinking.call("sequentialthinking", { thought: `Write ${name}`, thoughtNumber: 1, totalThoughts: 1, nextThoughtNeeded: false });
+    await git.call("git_status", repo);
+    await files.call("list_directory", { path: scratch.work });
+    await files.call("read_text_file", { path: notes });
+    await files.fail("read_text_file", { path });
+    await everything.call("get-sum", { a: factor, b: factor });
+    await files.call("write_file", { path: testPath, content: `import f from "./${name}.mjs";\nprocess.exitCode = +(f(2) !== ${2 * factor});\n` });
+    await files.call("write_file", { path, content: `export default (n) => n + ${factor};\n` });
+    await shell.fail("run_command", runTests);
+    await files.call("read_text_file", { path });
+    await files.call("edit_file", edit(path, "n +", "n *"));
+    await shell.call("run_command", runTests);
+    await git.call("git_status", repo);
+    await git.call("git_add", { ...repo, files: [path, testPath] });
+    await git.call("git_diff_staged", repo);
+    await git.call("git_commit", { ...repo, message: `Add ${name}` });
+    await git.call("git_log", { ...repo, max_count: 1 });
+    await memory.call("create_entities", { entities: [{ name, entityType: "module", observations: ["Tested"] }] });
+  }
+  assert.match(await shell.call("run_command", { command: "git rev-list --count HEAD" }), /^11$/m);
+}
+
+/** Starts the server that `serverOf(hashSeed)` gives twice, and does the same `work` each time. */
+async function restart(agent, serverOf, work) {
+  const lists = [];
+  for (const hashSeed of [1, 3]) {
+    const server = await agent.start(serverOf(hashSeed));
+    await work(server);
+    lists.push(await server.listTools());
+    await server.stop();
+  }
+  assert.notDeepEqual(lists[0], lists[1], "the second start should list something in another order");
+}
+
+async function restartJira(agent) {
+  const issue = { id: "1", key: "SHOP-1", fields: { summary: "The teapot leaks" } };
+  const origin = await serve(agent.scratch, (path) => {
+    if (path.endsWith("/issue/SHOP-1")) return json(issue);
+    if (path.endsWith("/search")) return json({ total: 1, startAt: 0, maxResults: 10, issues: [issue] });
+    if (path.endsWith("/comment")) return json({ comments: [] });
+    if (path.endsWith("/field")) return json([]);
+  });
+  await restart(agent, (hashSeed) => servers.jira(origin, hashSeed), async (jira) => {
+    assert.match(await jira.call("jira_search", { jql: "project = SHOP" }), /teapot/);
+    assert.match(await jira.call("jira_get_issue", { issue_key: "SHOP-1" }), /teapot/);
+  });
+}
+
+async function restartFastMcp(agent) {
+  await restart(agent, servers.shipping, async (shipping) => {
+    assert.match(await shipping.call("quote", { origin: "Oslo", destination: "Rome", kilograms: 3, days: 2 }), /12 EUR/);
+  });
+}
+
+async function upgradeBrowser(agent) {
+  const origin = await serve(agent.scratch, () => CATALOGUE);
+  for (const [version, changed] of [["0.0.70", false], ["0.0.88", true], ["0.0.88", false]]) {
+    const browser = await agent.start(servers.browser(agent.scratch, version), { changed });
+    await browser.call("browser_navigate", { url: `${origin}/catalogue` });
+    const snapshot = await browser.call("browser_snapshot");
+    // The upgrade renames `ref` to `target`. Like a model, the agent goes by the schema that it reads.
+    const click = (await browser.listTools()).find(({ name }) => name === "browser_click");
+    const [key] = click.inputSchema.required ?? [];
+    await browser.call("browser_click", { element: "Next", [key]: refOf(snapshot, 'button "Next"') });
+    await browser.call("browser_type", { element: "Search", [key]: refOf(snapshot, 'textbox "Search"'), text: "teapot" });
+    assert.match(await browser.call("browser_snapshot"), /Page 2.*teapot/s);
+    await browser.call("browser_close");
+    await browser.stop();
+  }
+}
+
+async function switchProjects(agent) {
+  const { scratch } = agent;
+  const descriptions = { trial: "Scratch database, safe to wipe", shop: "Production orders, never delete a row" };
+  for (const [project, description] of Object.entries(descriptions)) {
+    const dsn = `sqlite://${scratch.path(`${project}/orders.db`)}`;
+    scratch.write(`${project}/dbhub.toml`, `[[sources]]\nid = "db"\ndescription = "${description}"\ndsn = "${dsn}"\n`);
+  }
+  for (const [visit, project] of ["trial", "shop", "trial", "shop"].entries()) {
+    const db = await agent.start(servers.database, { project, changed: visit === 1 });
+    await db.call("execute_sql", { sql: "CREATE TABLE IF NOT EXISTS orders (item TEXT)" });
+    await db.call("search_objects", { object_type: "table" });
+    await db.call("execute_sql", { sql: `INSERT INTO orders VALUES ('teapot ${visit}')` });
+    assert.match(await db.call("execute_sql", { sql: "SELECT item FROM orders" }), new RegExp(`teapot ${visit}`));
+    await db.listTools();
+    await db.stop();
+  }
+}
+
+/** `approvals` is how often the guardian asks the user, with default settings and no policy. */
+export const SESSIONS = [
+  { name: "ArrowDown ten times and Next ten times", play: browse, approvals: 0 },
+  { name: "16 polls of a slow build", play: pollBuild, approvals: 0 },
+  { name: "a test that is fixed through another server", play: fixThroughServer, approvals: 0 },
+  { name: "a test that is fixed in an editor", play: fixInEditor, approvals: 0 },
+  { name: "a command that fails in one project and passes in another", play: testTwoProjects, approvals: 0 },
+  { name: "three edits that miss and a fourth that is right", play: missThreeEdits, approvals: 0 },
+  { name: "a retry just over a second after a 503", play: retryAfter503, approvals: 0 },
+  { name: "sloppy arguments that the servers accept", play: sendSloppyArguments, approvals: 0 },
+  { name: "ten features, from plan to commit", play: developFeatures, approvals: 0 },
+  { name: "a restart of mcp-atlassian", play: restartJira, approvals: 0 },
+  { name: "a restart of a transformed FastMCP tool", play: restartFastMcp, approvals: 0 },
+  { name: "an upgrade of Playwright", play: upgradeBrowser, approvals: 1 },
+  { name: "two projects that each call a server db", play: switchProjects, approvals: 1 },
+];
