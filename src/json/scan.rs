@@ -46,13 +46,15 @@ fn end_of_container(bytes: &[u8], start: usize) -> usize {
 fn end_of_string(bytes: &[u8], start: usize) -> usize {
     let mut from = start + 1;
     loop {
-        for (at, &byte) in (from..).zip(&bytes[from..bytes.len().min(from + BLOCK)]) {
-            let backslashes = || bytes[..at].iter().rev().take_while(|&&it| it == b'\\').count();
-            if byte == b'"' && backslashes() % 2 == 0 {
-                return at + 1;
+        let block_end = from + BLOCK;
+        let block = &bytes[..bytes.len().min(block_end)];
+        while let Some(quote) = block[from..].iter().position(|&byte| byte == b'"') {
+            from += quote + 1;
+            if block[..from - 1].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
+                return from;
             }
         }
-        from += BLOCK;
+        from = block_end;
         while bytes[from - 2..].first_chunk().is_some_and(|window| !may_end_string(window)) {
             from += BLOCK;
         }

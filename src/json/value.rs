@@ -8,6 +8,7 @@ use serde::de::{Deserializer, Visitor};
 
 use super::Document;
 use super::index::{Entry, Index, skip_gap, skip_value};
+use crate::base::text::any_byte;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -65,7 +66,7 @@ impl<'a> Json<'a> {
     /// A string's text. A lone surrogate reads as U+FFFD.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let spelling = self.raw().strip_prefix('"')?.strip_suffix('"')?;
-        if !spelling.contains('\\') {
+        if !any_byte(spelling, |byte| byte == b'\\') {
             return Some(Cow::Borrowed(spelling));
         }
         let mut decoder = serde_json::Deserializer::from_str(self.raw());

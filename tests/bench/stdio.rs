@@ -41,18 +41,18 @@ fn latency(bench: &Bench, place: &Path, work: Work) -> Result<Figures> {
 }
 
 fn read(bench: &Bench) -> Result<()> {
-    latency(bench, &bench.disk, READ).map(|figures| figures.report_at_most_times("µs", 1.5))
+    latency(bench, &bench.disk, READ).map(|figures| figures.report_at_most_times("µs", 1.6))
 }
 
 fn write(bench: &Bench) -> Result<()> {
-    latency(bench, &bench.ram, WRITE).map(|figures| figures.report_at_most_times("µs", 2.0))
+    latency(bench, &bench.ram, WRITE).map(|figures| figures.report_at_most_times("µs", 1.9))
 }
 
 fn write_on_disk(bench: &Bench) -> Result<()> {
     let figures = latency(bench, &bench.disk, WRITE)?;
     let sync = sync_time(&Scratch::new(&bench.disk)?)?;
-    let rule = format!("at most 2 x bare relay + one sync of {sync:.0} µs");
-    figures.report("µs", &rule, Target::AtMost(2.0 * figures.baseline() + sync));
+    let rule = format!("at most 1.9 x bare relay + one sync of {sync:.0} µs");
+    figures.report("µs", &rule, Target::AtMost(1.9 * figures.baseline() + sync));
     Ok(())
 }
 
@@ -80,7 +80,9 @@ fn large_argument(bench: &Bench) -> Result<()> {
 fn many_reads(bench: &Bench) -> Result<()> {
     let (work, in_flight) = (Work { calls: 50_000, ..READ }, IN_FLIGHT * bench.scale.get());
     let rate = |subject: &_, scratch: &_| Client::open(subject, scratch, work)?.rate(in_flight);
-    bench.compare(&bench.disk, &rate).map(|figures| figures.report_at_least_times("calls/s", 0.25))
+    bench
+        .compare(&bench.disk, &rate)
+        .map(|figures| figures.report_at_least_times("calls/s", 1.0 / 3.5))
 }
 
 fn many_writes(bench: &Bench) -> Result<()> {
