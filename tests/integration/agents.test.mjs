@@ -49,7 +49,7 @@ test("200 steps of ordinary work meet no gate", async (t) => {
   assert.equal(scratch.calls().length, 200);
 });
 
-test("an agent that loops is stopped, and goes on after it makes progress", async (t) => {
+test("an agent that loops is slowed, and goes on after it makes progress", async (t) => {
   const scratch = new Scratch(t);
   const path = scratch.write("work/a.txt", "same");
   const client = await guardedFiles("1.x", scratch);
@@ -58,10 +58,10 @@ test("an agent that loops is stopped, and goes on after it makes progress", asyn
     for (let n = 0; n < times; n++) met.push(decision(await client.call(tool, argsOf(n)))?.gate ?? "none");
     return met.join(" ");
   };
-  assert.equal(await gates(7, "read_text_file", () => ({ path })), "none none none none none convergence convergence");
+  assert.equal(await gates(22, "read_text_file", () => ({ path })), `${"none ".repeat(20)}convergence convergence`);
   assert.equal(await gates(3, "read_text_file", () => ({ path: `${path}.absent` })), "none constraint constraint");
   const blindWrite = (n) => ({ path: scratch.path("work/absent/b.txt"), content: `try ${n}` });
-  assert.equal(await gates(4, "write_file", blindWrite), "none none none convergence");
+  assert.equal(await gates(4, "write_file", blindWrite), "none none none none");
   assert.equal(await gates(1, "write_file", () => ({ path, content: "new" })), "none");
   assert.equal(await gates(1, "read_text_file", () => ({ path })), "none");
 });
@@ -70,7 +70,7 @@ for (const kind of CLIENTS) {
   test(`the ${kind} client passes on the refusal of a tool that has an outputSchema`, async (t) => {
     const scratch = new Scratch(t);
     const path = scratch.write("work/a.txt", "text");
-    const client = await guardedFiles(kind, scratch, "--max-calls", "1");
+    const client = await guardedFiles(kind, scratch, "--max-calls", "1", "--meta-tools");
     assert.ok((await client.listTools()).tools.find(({ name }) => name === "read_text_file").outputSchema);
 
     const invalid = await client.call("read_text_file", { path: 7 });

@@ -49,7 +49,7 @@ async def converse(scratch, command, mode, script):
             seen["results"].append(result)
         for kind in script["lists"]:
             items = getattr(await getattr(client, f"list_{kind}")(), kind)
-            seen[kind] = [item for item in items if not item.name.startswith("governance_")]
+            seen[kind] = items
         if "resource" in script:
             seen["resource"] = await client.read_resource(script["resource"])
             seen["prompt"] = await client.get_prompt(**script["prompt"])
@@ -67,7 +67,9 @@ def test_answers_are_the_same(scratch, server, mode):
     direct = asyncio.run(converse(scratch, command, mode, script))
     assert direct["progress"] == script.get("progress", [])
     assert asyncio.run(converse(scratch, [GUARDIAN, "--", *command], mode, script)) == direct
-    assert [call["toolName"] for call in scratch.calls()] == [name for name, *_ in script["calls"]]
+    methods = {"resource": "resources/read", "prompt": "prompts/get"}
+    judged = [name for name, *_ in script["calls"]] + [methods[k] for k in methods if k in script]
+    assert [call["toolName"] for call in scratch.calls()] == judged
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

@@ -40,7 +40,7 @@ async function converse(kind, scratch, command, script) {
     seen.results.push(result);
   }
   for (const list of script.lists) {
-    seen[list] = (await client[LISTS[list]]())[list].filter(({ name }) => !name.startsWith("governance_"));
+    seen[list] = (await client[LISTS[list]]())[list];
   }
   if (script.resource) seen.resource = await client.readResource({ uri: script.resource });
   if (script.prompt) seen.prompt = await client.getPrompt(script.prompt);
@@ -62,7 +62,10 @@ for (const kind of CLIENTS) {
 
       const finished = scratch.calls().map((call) => [call.toolName, call.outcome]);
       const outcome = (index) => (direct.results[index].isError ? "error" : "success");
-      assert.deepEqual(finished, script.calls.map(([name], index) => [name, outcome(index)]));
+      const expected = script.calls.map(([name], index) => [name, outcome(index)]);
+      if (script.resource) expected.push(["resources/read", "success"]);
+      if (script.prompt) expected.push(["prompts/get", "success"]);
+      assert.deepEqual(finished, expected);
       assert.equal(scratch.run("verify").status, 0);
     });
   }
