@@ -169,7 +169,8 @@ fn blocking_copy(stream: impl std::os::windows::io::AsHandle) -> io::Result<File
 pub struct Stamp {
     modified: Option<SystemTime>,
     length: u64,
-    inode: u64,
+    /// With the time of its last change, which a program that restores `modified` cannot restore.
+    inode: (u64, i64, i64),
 }
 
 impl Stamp {
@@ -191,9 +192,12 @@ impl Stamp {
             |_| Self::default(),
             |metadata| {
                 #[cfg(unix)]
-                let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
+                let inode = {
+                    use std::os::unix::fs::MetadataExt;
+                    (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+                };
                 #[cfg(not(unix))]
-                let inode = 0;
+                let inode = (0, 0, 0);
                 Self { modified: metadata.modified().ok(), length: metadata.len(), inode }
             },
         )

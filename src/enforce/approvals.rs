@@ -12,6 +12,7 @@ use super::recorder::Recorder;
 use crate::approval::{self, Scope, Status, Ticket};
 use crate::base::text::visible;
 use crate::engine::{Answers, CallKey, CallRef, Denial, Finding, Grant, Now};
+use crate::facts::Operation;
 use crate::json::{Document, canonical};
 use crate::ledger::{EventKind, Gate};
 
@@ -78,15 +79,22 @@ impl Question<'_> {
         assessment.arguments.as_deref().unwrap_or(call.request.arguments.raw())
     }
 
+    /// The tool, or else the method with the name of its prompt.
+    fn title(&self) -> String {
+        let call = &self.assessed.call;
+        match call.request.operation {
+            Operation::GetPrompt => [call.label(), call.request.name].join(" "),
+            _ => call.label().to_owned(),
+        }
+    }
+
     pub fn message_for_client(&self, server_id: &str) -> String {
         // The canonical form has no escapes that disguise a letter.
         let arguments = Document::parse(self.arguments())
             .map_or_else(|_| self.arguments().to_owned(), |parsed| canonical(parsed.root()));
-        let call = &self.assessed.call;
-        let name = if call.is_tool_call() { "" } else { call.request.name };
         format!(
             "mcp-guardian: allow {} on {server_id}?\n{}{}\n\nArguments: {}",
-            visible([call.label(), name].join(" ").trim_end()),
+            visible(&self.title()),
             visible(&self.finding.reason),
             self.diff.as_ref().map(|diff| format!("\n\n{diff}")).unwrap_or_default(),
             visible(&arguments),
@@ -141,7 +149,7 @@ impl Approvals {
                 id: id.clone(),
                 server: self.guard.settings.server_id.clone(),
                 trace_id: recorder.trace_id().to_owned(),
-                tool: call.label().to_owned(),
+                tool: question.title(),
                 target: call.target.to_string(),
                 arguments: question.arguments().to_owned(),
                 rule_id: question.finding.rule_id.clone(),
@@ -226,7 +234,8 @@ impl Approvals {
             };
             let gates: Vec<_> = pending.gates.iter().copied().filter(still_asks).collect();
             let is_answered = gates.is_empty() || answers.covers_for_session(call, &gates);
-            (is_answered && !answers.has_denied(call.key)).then(|| pending.close(Answer::Withdrawn))
+            (is_answered && !answers.has_denied(call.keys()))
+                .then(|| pending.close(Answer::Withdrawn))
         })
     }
 
@@ -308,7 +317,7 @@ impl Approvals {
                 let gate = gates.first().copied().unwrap_or(Gate::Policy);
                 answers.deny(Denial {
                     id: id.clone(),
-                    key: call.key,
+                    keys: call.keys(),
                     gate,
                     rule_id,
                     was_told: false,

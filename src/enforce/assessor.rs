@@ -63,12 +63,14 @@ impl Assessor {
         rules: &'a Rules,
     ) -> Assessed<'a> {
         let tool = &*known.tool;
+        let key = CallKey::new(&request, &tool.name, &argument_hash);
         let mut call = Call {
             request,
             tool,
             is_meta_tool: known.is_meta_tool,
             argument_hash,
-            key: CallKey::new(&request, &tool.name, &argument_hash),
+            key,
+            forwarded_key: key,
             stored_target: String::new(),
             target: "".into(),
             mutation: Mutation::Mutating,

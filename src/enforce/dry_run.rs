@@ -14,6 +14,7 @@ use crate::engine::{
 };
 use crate::facts::Request;
 use crate::policy::load_policy;
+use crate::state::active::ActiveFiles;
 use crate::state::authority::Halt;
 
 pub struct DryRun {
@@ -28,7 +29,7 @@ impl DryRun {
     pub fn open(settings: &Settings) -> Result<Self> {
         let is_halted = Halt::new(&settings.home, &settings.state_dir).is_set();
         Ok(Self {
-            rules: rules_for(settings, load_policy(settings)?),
+            rules: rules_for(settings, load_policy(settings)?, &ActiveFiles::read(&settings.home)),
             pins: PinStore::open(settings)?,
             run: Run::named(&settings.home, "check", ""),
             assessor: Assessor::new(settings),

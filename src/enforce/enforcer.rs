@@ -128,12 +128,12 @@ impl Enforcer {
         &mut self,
         assessed: &mut Assessed<'_>,
         call: OpenCall,
-    ) -> std::result::Result<Permit, OpenCall> {
+    ) -> std::result::Result<Permit, Box<OpenCall>> {
         let (round, snapshot) = (Round { was_approved: call.was_approved }, self.guard.snapshot());
         let decision =
             self.decide(assessed, &snapshot.controls, &lock(&self.guard.shared), Some(round));
         if decision.effect != Effect::Allow || decision.approval_id.is_some() {
-            return Err(call);
+            return Err(Box::new(call));
         }
         Ok(Permit { arguments: assessed.assessment.arguments.take(), call: Some(call) })
     }

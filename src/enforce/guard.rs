@@ -11,8 +11,9 @@ use super::run::Run;
 use super::watch::{Snapshot, WatchedFiles};
 use crate::base::{Context, Result, clock, files, lock, spawn, stderr, warn};
 use crate::config::{self, PolicySource, Settings};
-use crate::engine::{Now, Rules, SharedState};
+use crate::engine::{CallKey, Now, Rules, SharedState};
 use crate::facts::{Operation, Request};
+use crate::json::Document;
 use crate::ledger::{Body, Event, EventKind, Ledger, Record};
 use crate::policy::Policy;
 use crate::secrets::Scanner;
@@ -148,7 +149,13 @@ impl Guard {
             Operation::Passive => Default::default(),
             _ => self.ledger.hash_arguments(request.arguments),
         };
-        self.assessor.assess(request, argument_hash, run, tool, rules)
+        let mut assessed = self.assessor.assess(request, argument_hash, run, tool, rules);
+        let forwarded = assessed.assessment.arguments.as_deref().map(Document::parse);
+        if let Some(Ok(forwarded)) = forwarded {
+            let hash = self.ledger.hash_arguments(forwarded.root());
+            assessed.call.forwarded_key = CallKey::new(&request, &tool.tool.name, &hash);
+        }
+        assessed
     }
 
     /// Changes a state file, with effect at once.
@@ -162,6 +169,7 @@ impl Guard {
     /// Saves what is unsaved, seals the ledger and sends the rest of it. Close every session first.
     pub fn close(&self) {
         self.save_constraints();
+        lock(&self.files).active.unregister();
         self.ledger.close();
         if let Some(exporters) = &self.exporters {
             exporters.finish();

@@ -12,6 +12,7 @@ use crate::engine::{Controls, Protected, Rules};
 use crate::facts::disk::{real_path, spellings};
 use crate::policy::{Policy, load_policy};
 use crate::state::StateFile;
+use crate::state::active::ActiveFiles;
 use crate::state::authority::{Authority, Halt};
 use crate::state::intent::Intent;
 
@@ -32,6 +33,7 @@ pub struct Snapshot {
 pub struct WatchedFiles {
     pub authority: StateFile<Authority>,
     pub intent: StateFile<Option<Intent>>,
+    pub active: ActiveFiles,
     halt: Halt,
     is_halted: bool,
     rules: Arc<Rules>,
@@ -58,12 +60,17 @@ impl WatchedFiles {
             _ => load_policy(settings)?,
         };
         let halt = Halt::new(&settings.home, &settings.state_dir);
+        let mut active = ActiveFiles::read(&settings.home);
+        if let Err(error) = active.register(&spellings(settings.active_files())) {
+            warn(format!("cannot tell the other servers to protect this one's policy: {error}"));
+        }
         Ok(Self {
             authority: Authority::open(&settings.state_dir)?,
             intent: Intent::open(&settings.state_dir)?,
             is_halted: halt.is_set(),
             halt,
-            rules: Arc::new(rules_for(settings, policy)),
+            rules: Arc::new(rules_for(settings, policy, &active)),
+            active,
             policy_file,
             reported: Vec::new(),
         })
@@ -90,6 +97,10 @@ impl WatchedFiles {
                 false
             });
         }
+        if self.active.refresh() {
+            self.rules = Arc::new(rules_for(settings, self.rules.policy.clone(), &self.active));
+            has_changed = true;
+        }
         let policy = match (&mut self.policy_file, &settings.policy) {
             (Some(file), Some(PolicySource::File(path))) => file.reload(path, settings),
             _ => None,
@@ -114,12 +125,12 @@ impl WatchedFiles {
             warn("the edited `sandbox` does not apply to a server that is running; restart it");
         }
         let version = policy.as_ref().map_or("", |policy| policy.version()).to_owned();
-        self.rules = Arc::new(rules_for(settings, policy));
+        self.rules = Arc::new(rules_for(settings, policy, &self.active));
         version
     }
 }
 
-pub fn rules_for(settings: &Settings, policy: Option<Arc<Policy>>) -> Rules {
+pub fn rules_for(settings: &Settings, policy: Option<Arc<Policy>>, active: &ActiveFiles) -> Rules {
     let root = policy.as_deref().map(Policy::root).or(settings.root.as_deref());
     Rules {
         governance: settings.governance.clone(),
@@ -128,7 +139,7 @@ pub fn rules_for(settings: &Settings, policy: Option<Arc<Policy>>) -> Rules {
         project: real_path(root.unwrap_or(Path::new("."))),
         protected: Protected {
             directories: spellings([settings.home.path(), &settings.state_dir]),
-            files: spellings(settings.active_files()),
+            files: [spellings(settings.active_files()), active.paths.clone()].concat(),
         },
         policy,
         resume_command: settings.operator_command("resume", true),

@@ -36,16 +36,23 @@ pub struct Grant {
 pub struct Denial {
     /// The approval's id.
     pub id: String,
-    pub key: CallKey,
+    /// Those of the call as it was sent, and as it would have been forwarded.
+    pub keys: [CallKey; 2],
     pub gate: Gate,
     pub rule_id: Option<String>,
     /// The first retry is told of the denial. Later ones ask again.
     pub was_told: bool,
 }
 
+impl Denial {
+    fn is_of(&self, keys: [CallKey; 2]) -> bool {
+        keys.iter().any(|key| self.keys.contains(key))
+    }
+}
+
 impl Answers {
     pub fn grant(&mut self, grant: Grant) {
-        self.denials.retain(|denial| denial.key != grant.call.key);
+        self.denials.retain(|denial| !denial.is_of(grant.call.keys()));
         if self.grants.len() == MAX_ANSWERS {
             self.grants.remove(0);
         }
@@ -53,7 +60,7 @@ impl Answers {
     }
 
     pub fn deny(&mut self, denial: Denial) {
-        self.denials.retain(|earlier| earlier.key != denial.key);
+        self.denials.retain(|earlier| earlier.keys != denial.keys);
         if self.denials.len() == MAX_ANSWERS {
             // A wide grant must not outlive a denial that it would otherwise lift.
             self.denials.remove(0);
@@ -62,12 +69,12 @@ impl Answers {
         self.denials.push(denial);
     }
 
-    pub fn has_denied(&self, key: CallKey) -> bool {
-        self.denials.iter().any(|denial| denial.key == key)
+    pub fn has_denied(&self, keys: [CallKey; 2]) -> bool {
+        self.denials.iter().any(|denial| denial.is_of(keys))
     }
 
-    pub(super) fn earlier_denial(&self, key: CallKey) -> Option<Finding> {
-        let denial = self.denials.iter().find(|denial| denial.key == key)?;
+    pub(super) fn earlier_denial(&self, keys: [CallKey; 2]) -> Option<Finding> {
+        let denial = self.denials.iter().find(|denial| denial.is_of(keys))?;
         let finding = if denial.was_told {
             Finding::ask(denial.gate, "The user has declined this very call before.")
         } else {
@@ -94,7 +101,7 @@ impl Answers {
 
     fn covering<'s>(&'s self, call: &CallRef, gates: &[Gate]) -> impl Iterator<Item = &'s Grant> {
         // Approving a changed tool trusts the change, so a change that is still in question is a new one.
-        let may_cover = !gates.contains(&Gate::Pin) && !self.has_denied(call.key);
+        let may_cover = !gates.contains(&Gate::Pin) && !self.has_denied(call.keys());
         self.grants.iter().filter(move |grant| {
             let is_same_tool =
                 (grant.call.operation, &grant.call.name) == (call.operation, &call.name);

@@ -18,6 +18,8 @@ pub struct Call<'a> {
     pub is_meta_tool: bool,
     pub argument_hash: Hash,
     pub key: CallKey,
+    /// The key of the request as the policy would forward it, with absolute paths for instance.
+    pub forwarded_key: CallKey,
     /// The target without secrets, and short enough to store. Only `repeats: "target"` needs it.
     pub stored_target: String,
     pub target: Cow<'a, str>,
@@ -36,6 +38,7 @@ pub struct CallRef {
     pub operation: Operation,
     pub name: String,
     pub key: CallKey,
+    pub forwarded_key: CallKey,
 }
 
 impl CallKey {
@@ -61,6 +64,22 @@ impl Call<'_> {
     }
 
     pub fn to_ref(&self) -> CallRef {
-        CallRef { operation: self.request.operation, name: self.tool.name.clone(), key: self.key }
+        let Self { key, forwarded_key, .. } = *self;
+        CallRef {
+            operation: self.request.operation,
+            name: self.tool.name.clone(),
+            key,
+            forwarded_key,
+        }
+    }
+
+    pub fn keys(&self) -> [CallKey; 2] {
+        [self.key, self.forwarded_key]
+    }
+}
+
+impl CallRef {
+    pub fn keys(&self) -> [CallKey; 2] {
+        [self.key, self.forwarded_key]
     }
 }

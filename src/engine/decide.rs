@@ -58,7 +58,7 @@ pub fn decide(
         add(rate_limit(call, assessment, state, now));
     }
     // No mode weakens what a person has said.
-    findings.extend(state.session.answers.earlier_denial(call.key));
+    findings.extend(state.session.answers.earlier_denial(call.keys()));
 
     let enforced = findings.iter().filter(|finding| finding.is_enforced());
     let strictest = enforced.map(|finding| finding.effect).max().unwrap_or(Effect::Allow);
@@ -103,7 +103,7 @@ fn apply_approvals(decision: &mut Decision, call: &Call<'_>, state: State<'_>) {
     let answers = &state.session.answers;
     let gates: Vec<Gate> = decision.findings_that(Effect::Ask).map(|it| it.gate).collect();
     let was_approved = state.round.is_some_and(|round| round.was_approved);
-    if was_approved && !gates.contains(&Gate::Pin) && !answers.has_denied(call.key) {
+    if was_approved && !gates.contains(&Gate::Pin) && !answers.has_denied(call.keys()) {
         decision.effect = Effect::Allow;
     } else if let Some(grant) = answers.grant_for(call, &gates) {
         decision.effect = Effect::Allow;

@@ -156,10 +156,8 @@ impl<'r> ScriptReader<'r> {
             let rest = word.strip_prefix('$')?;
             rest.strip_prefix(name).or_else(|| rest.strip_prefix(&format!("{{{name}}}")))
         };
-        match (after("MCP_GUARDIAN_HOME"), after("HOME")) {
-            (Some(rest), _) => format!("{}{rest}", self.guardian_home),
-            (_, Some(rest)) => format!("~{rest}"),
-            _ => word.to_owned(),
-        }
+        let known = [("MCP_GUARDIAN_HOME", &*self.guardian_home), ("HOME", "~"), ("PWD", ".")];
+        let expanded = known.iter().find_map(|(name, value)| Some([*value, after(name)?].concat()));
+        expanded.unwrap_or_else(|| word.to_owned())
     }
 }

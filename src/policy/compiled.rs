@@ -177,7 +177,10 @@ impl Policy {
         let denial = |id| Evaluation::new(Action::Deny, id, "completions for this");
         let rule = match (reference.get_str("name"), reference.get("uri"), &self.resources) {
             (Some(prompt), None, _) => self.rule_with_checks(Operation::GetPrompt, &prompt),
-            (_, _, Some(rule)) => return rule.denies_all().then(|| denial(&rule.id)),
+            (_, template, Some(rule)) => {
+                let template = template.map(Json::text).unwrap_or_default();
+                return rule.denies_all_of(&template).then(|| denial(&rule.id));
+            }
             _ => None,
         };
         let rule = rule.unwrap_or(&self.default);

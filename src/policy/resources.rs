@@ -33,6 +33,35 @@ fn spell_plainly(uri: &str) -> String {
     origin.to_ascii_lowercase() + &percent_decode(rest)
 }
 
+/// The forms that a server's URL parser may tidy the URI into. A deny-list must miss none of them.
+fn tidied_readings(uri: &str) -> Vec<String> {
+    let (origin, rest) = uri.split_at(origin_length(uri));
+    let rest = rest.split('#').next().unwrap_or(rest);
+    let (path, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+    let [origin, path, query] = [origin, path, query].map(|part| percent_decode(part).to_string());
+    let is_kept = |&(at, name): &(usize, &str)| at == 0 || !["", "."].contains(&name);
+    let names: Vec<_> =
+        path.split(['/', '\\']).enumerate().filter(is_kept).map(|it| it.1).collect();
+    let slash = if path.trim_end_matches('.').ends_with('/') { "/" } else { "" };
+    let endings = ["", slash, &query].map(|ending| names.join("/") + ending);
+    let origins = tidied_origins(&origin.to_ascii_lowercase());
+    origins
+        .iter()
+        .flat_map(|origin| endings.iter().map(move |it| format!("{origin}{it}")))
+        .collect()
+}
+
+/// Without a user, and both with its port and without one.
+fn tidied_origins(origin: &str) -> Vec<String> {
+    let Some((scheme, authority)) = origin.split_once("://") else { return vec![origin.into()] };
+    let place = authority.rsplit('@').next().unwrap_or(authority);
+    let host_and_port = place.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
+    let (host, port) = host_and_port.unwrap_or((place, ""));
+    let bare = format!("{scheme}://{}", host.trim_end_matches('.'));
+    let with_port = (!port.is_empty()).then(|| format!("{bare}:{}", port.trim_start_matches('0')));
+    with_port.into_iter().chain([bare]).collect()
+}
+
 fn file_uri(path: &Path) -> String {
     format!("file://{}", path.display())
 }
@@ -70,7 +99,7 @@ fn readings(uri: &str, file: Option<&PathFact<'_>>) -> Option<Vec<String>> {
         return None;
     }
     if after_file_scheme(uri).is_none() {
-        return Some(vec![plain]);
+        return Some([vec![plain], tidied_readings(uri)].concat());
     }
     expand(uri, None).ok().filter(|_| !uri.contains(['?', '#']))?;
     let reading = file?.readings.first()?;
@@ -92,9 +121,22 @@ impl ResourceRule {
         Ok(Self { id: format!("{server_id}.resources"), action, uris })
     }
 
-    /// Whether it denies every resource.
-    pub fn denies_all(&self) -> bool {
-        self.action == Action::Deny && self.uris.is_none()
+    /// Whether it denies every resource that the template can stand for.
+    pub fn denies_all_of(&self, template: &str) -> bool {
+        let start = spell_plainly(template.split('{').next().unwrap_or_default());
+        let covers = |glob: &Glob| start.starts_with(glob.prefix());
+        match (self.action, &self.uris) {
+            (Action::ShadowDeny, _) => false,
+            (action, None) => action == Action::Deny,
+            (Action::Deny, Some((globs, _))) => globs
+                .iter()
+                .any(|glob| covers(glob) && glob.as_str()[glob.prefix().len()..] == *"*"),
+            // A link may lead from any file to an allowed one.
+            (_, Some((globs, _))) => {
+                after_file_scheme(&start).is_none()
+                    && !globs.iter().any(|glob| covers(glob) || glob.prefix().starts_with(&start))
+            }
+        }
     }
 
     /// `None` if the rule denies only other resources, and so says nothing of this one.

@@ -52,7 +52,7 @@ impl Continuations {
         let position =
             self.0.iter().rposition(|(own, open)| *own == round && open.call.key == key)?;
         let (_, call) = self.0.remove(position)?;
-        enforcer.resume(assessed, call).map_err(|call| self.0.insert(position, (round, call))).ok()
+        enforcer.resume(assessed, call).map_err(|call| self.0.insert(position, (round, *call))).ok()
     }
 
     pub fn on_task_result(

@@ -117,7 +117,6 @@ fn receive_batch(
     Ok(())
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would put an allocation on every call's path")]
 enum Admitted<'a> {
     /// Without a job, it has been queued or refused.
     Request(Option<Job>, ClientRequest<'a>, Subject<'a>),

@@ -53,6 +53,13 @@ impl<'a> Subject<'a> {
         let made =
             |text: String| Document::parse(text).map(Arguments::Made).map_err(|it| it.to_string());
         let (mut operation, mut name) = (Operation::of_client_method(method), "".into());
+        // Without a URI it reads nothing, and a 2026-07-28 server must be able to call it unknown.
+        if method == "resources/subscribe"
+            && params.kind() == Kind::Object
+            && params.get("uri").is_none()
+        {
+            operation = Operation::Unknown;
+        }
         let arguments = match operation {
             Operation::CallTool | Operation::GetPrompt => {
                 let given_name = params.get_str("name").filter(|name| name.len() <= MAX_NAME_BYTES);

@@ -1,5 +1,6 @@
 //! A server's state files, shared between processes.
 
+pub mod active;
 pub mod authority;
 pub mod constraints;
 mod file;

@@ -127,3 +127,18 @@ fn accepting_a_changed_tool_withdraws_its_other_pending_approvals() {
     // The end of the session would have withdrawn it too.
     assert_eq!(agent.call("write_file", file("a")).verdict(), "forwarded");
 }
+
+#[test]
+fn a_denial_also_holds_for_the_path_that_the_approver_saw() {
+    let scratch = Scratch::new();
+    let rules = policy(&scratch, "", r#"tools: {write_file: {action: confirm, paths: ["./**"]}}"#);
+    let mut agent = Agent::start(&scratch, &["--policy", &rules], &["write_file"]);
+    let [denied, approved] =
+        ["a", "b"].map(|name| agent.call("write_file", json!({"path": name})).approval_id());
+    operate(&scratch, &["deny", &denied]);
+    operate(&scratch, &["approve", &approved, "--scope", "tool"]);
+    for path in [json!(scratch.path("work/a")), json!("a")] {
+        assert_eq!(agent.call("write_file", json!({"path": path})).forwarded, None);
+    }
+    assert_eq!(agent.call("write_file", json!({"path": "c"})).verdict(), "forwarded");
+}

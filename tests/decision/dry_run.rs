@@ -90,3 +90,17 @@ fn check_and_the_proxy_agree_on_the_optional_cases() {
         assert_eq!(action, case["expect"], "{line}");
     }
 }
+
+#[test]
+fn check_refuses_what_the_proxy_cannot_read_and_takes_methods_in_cases() {
+    let scratch = Scratch::new();
+    let cases = [
+        json!({"method": "Tools/Call", "arguments": {"name": "read_file"}, "expect": "deny"}),
+        json!({"method": "tools/call", "arguments": {"name": "a", "Name": "b"}, "expect": "deny"}),
+        json!({"method": "resources/read", "arguments": {"uri": "file:///x"}, "expect": "deny"}),
+        json!({"method": "resources/read", "arguments": {"uri": "wiki://x"}, "expect": "allow"}),
+    ];
+    scratch.write("work/cases.jsonl", cases.map(|case| format!("{case}\n")).concat());
+    let report = operate(&scratch, &["check", "--policy", "filesystem", "--cases", "cases.jsonl"]);
+    assert_eq!(report, "4 passed, 0 failed\n");
+}

@@ -184,3 +184,25 @@ fn what_a_rule_would_check_is_the_target_of_the_receipt() {
     assert!(targets[0] == "/srv/a" || targets[0] == "/srv/b", "{targets:?}");
     assert_eq!(targets[1..], ["/srv/a", "/srv/a", "make all", "make all", ""]);
 }
+
+#[test]
+fn self_protection_follows_the_working_directory_in_a_variable() {
+    let scratch = Scratch::new();
+    let mut agent = under(&scratch, "run: {action: allow}");
+    let run = |command| json!([["run", {"command": command}]]);
+    assert_all(&mut agent, "deny self_protection", run(r#"echo >> "$PWD/policy.yml""#));
+    assert_all(&mut agent, "forwarded", run(r#"echo >> "${PWD}/notes.txt""#));
+}
+
+#[test]
+fn the_policy_of_another_server_is_protected_while_that_server_runs() {
+    let scratch = Scratch::new();
+    let mut files = Agent::start(&scratch, &["--repeatable", "*"], &["write_file"]);
+    let rules = policy(&scratch, "default_action: allow", "");
+    let mut write = || files.call("write_file", json!({"path": rules})).verdict();
+    assert_eq!(write(), "forwarded");
+    let other = Agent::start(&scratch, &["--policy", &rules], &["run"]);
+    assert_eq!(write(), "deny self_protection");
+    other.finish();
+    crate::common::eventually(|| write() == "forwarded");
+}

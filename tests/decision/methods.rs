@@ -230,3 +230,53 @@ fn an_approval_opens_a_prompt_once_and_not_the_tool_of_that_name() {
     assert_eq!(agent.request("prompts/get", params.clone()).verdict(), "forwarded");
     assert_eq!(agent.request("prompts/get", params).verdict(), "confirm policy");
 }
+
+fn each_uri(method: &str, uris: &[&str]) -> Value {
+    let params = |uri: &&str| match method {
+        "completion/complete" => json!({"ref": {"type": "ref/resource", "uri": uri}}),
+        _ => json!({"uri": uri}),
+    };
+    uris.iter().map(|uri| json!([method, params(uri)])).collect()
+}
+
+#[test]
+fn a_denied_resource_is_denied_in_every_spelling_that_a_url_parser_tidies() {
+    let scratch = Scratch::new();
+    let rule = r#"resources: {action: deny, uris: ["wiki://w/private/*", "https://h:8443/one"]}"#;
+    let mut agent = under(&scratch, "", rule);
+    let denied = [
+        "wiki://w/./private/a",
+        "wiki://w/%2e/private/./",
+        "wiki://w//private/a",
+        "wiki://w:/private/a",
+        "wiki://%77./private/a",
+        "wiki://me@W/private/a",
+        "https://h:08443/one/",
+        "https://h:8443/one?x=1#y",
+    ];
+    assert_all(&mut agent, "deny policy", each_uri("resources/read", &denied));
+    let others = ["wiki://w/private", "wiki://w/./public/a", "https://h:8444/one", "urn:private"];
+    assert_all(&mut agent, "forwarded", each_uri("resources/read", &others));
+}
+
+#[test]
+fn a_template_that_can_never_be_read_has_no_completions() {
+    for (action, never, sometimes) in [
+        ("deny", "wiki://w/a/{x}", ["wiki://w/{x}/b", "wiki://w/b/{x}"]),
+        ("confirm", "wiki://w/b/{x}", ["wiki://w/{x}/b", "wiki://w/a/{x}"]),
+    ] {
+        let scratch = Scratch::new();
+        let rule = format!(r#"resources: {{action: {action}, uris: ["wiki://w/a/*"]}}"#);
+        let mut agent = under(&scratch, "", &rule);
+        assert_all(&mut agent, "deny policy", each_uri("completion/complete", &[never]));
+        assert_all(&mut agent, "forwarded", each_uri("completion/complete", &sometimes));
+    }
+}
+
+#[test]
+fn the_operator_sees_which_prompt_waits() {
+    let scratch = Scratch::new();
+    let mut agent = under(&scratch, "", "prompts: {action: confirm}");
+    agent.request("prompts/get", json!({"name": "greeting"})).approval_id();
+    assert!(operate(&scratch, &["approvals"]).contains("prompts/get greeting"));
+}

@@ -81,7 +81,7 @@ fn random_call(random: &mut Random) -> Value {
         arguments[*random.pick(&KEYS)] =
             if random.one_in(6) { json!([value]) } else { json!(value) };
     }
-    call(*random.pick(&TOOLS), arguments)
+    call(TOOLS[random.below(TOOLS.len())], arguments)
 }
 
 /// Gives `check` 100 random calls under each of 30 random policies.
@@ -134,6 +134,7 @@ fn decision(
 fn grant(call: &Call<'_>, scope: Scope, is_for_this_call: bool) -> Grant {
     let mut call = call.to_ref();
     call.key.0[0] ^= u8::from(!is_for_this_call);
+    call.forwarded_key = call.key;
     let gates = vec![Gate::Pin, Gate::Secrets, Gate::Policy];
     Grant { id: "apr".into(), call, scope, gates, expires_ms: u64::MAX, is_from_client: false }
 }
@@ -155,7 +156,7 @@ fn an_approval_never_lifts_a_denial_of_a_gate_or_of_a_person() {
         let was_told = random.one_in(2);
         session.answers.deny(Denial {
             id: "no".into(),
-            key: call.key,
+            keys: call.keys(),
             gate: Gate::Policy,
             rule_id: None,
             was_told,

@@ -60,3 +60,14 @@ fn a_half_saved_policy_lets_no_denied_call_through() {
         prompt_saves == SAVES
     });
 }
+
+#[test]
+fn an_edit_that_keeps_the_size_and_the_time_of_the_file_applies() {
+    let scratch = Scratch::new();
+    let path = policy(&scratch, "default_action: allow", "");
+    let mut agent = Agent::start(&scratch, &["--policy", &path, "--repeatable", "*"], &["run"]);
+    let modified = std::fs::metadata(&path).unwrap().modified().unwrap();
+    policy(&scratch, "default_action:  deny", "");
+    File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
+    eventually(|| agent.call("run", json!({})).forwarded.is_none());
+}

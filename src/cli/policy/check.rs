@@ -17,11 +17,12 @@ use crate::facts::Operation;
 use crate::json::{Document, Json, Kind, quote};
 use crate::ledger::{Action, Gate, name_of};
 use crate::policy::PolicyText;
+use crate::protocol::{Message, Sender};
 use crate::session::{Subject, ToolDirectory};
 
 const MAX_CASES_BYTES: u64 = 64 << 20;
 const REPORT_BATCH_BYTES: usize = 64 << 10;
-const CASE_KEYS: [&str; 4] = ["server", "tool", "arguments", "expect"];
+const CASE_KEYS: [&str; 5] = ["server", "tool", "method", "arguments", "expect"];
 
 struct Checker {
     home: Home,
@@ -51,11 +52,14 @@ pub fn run(args: &Args) -> Exit {
         selection.command = vec!["unused".into()];
     }
     let mut checker = Checker { home: Home::locate()?, selection, servers: HashMap::new() };
+    let method = args.text("--method");
     if let Some(cases) = args.path("--cases") {
         args.operands::<0>()?;
+        if method.is_some() {
+            return Err(args.usage_error("with --cases, give `method` in each case, not --method"));
+        }
         return run_cases(&mut checker, &cases, args.has("--json"));
     }
-    let method = args.text("--method");
     let [tool, given] = match (args.operand_count(), &method) {
         (_, Some(_)) => args.operands().map(|[params]| [String::new(), params])?,
         (1, None) => args.operands().map(|[tool]| [tool, "{}".to_owned()])?,
@@ -91,8 +95,18 @@ impl Checker {
     }
 
     fn judge(&mut self, server: Option<&str>, method: &str, params: Json<'_>) -> Result<Report> {
-        let (subject, dry_run) =
-            (Subject::of(method, params).map_err(Error::new)?, self.dry_run(server)?);
+        let dry_run = self.dry_run(server)?;
+        let message = format!(
+            r#"{{"jsonrpc":"2.0","id":0,"method":{},"params":{}}}"#,
+            quote(method),
+            params.raw()
+        );
+        let message = Document::parse(message).map_err(Error::new)?;
+        let read = Message::read(message.root(), Sender::Client);
+        let subject = match read.and_then(|_| Subject::of(method, params)) {
+            Ok(subject) => subject,
+            Err(reason) => return Ok(Report::of_unreadable(reason)),
+        };
         // As in a new session that has no list yet, the pinned definitions stand in.
         let has_meta_tools = dry_run.rules.governance.meta_tools;
         let tool = match subject.operation {
@@ -138,6 +152,11 @@ impl Checker {
 }
 
 impl Report {
+    fn of_unreadable(reason: String) -> Self {
+        let (gate, rule_id) = (Some(Gate::Protocol), name_of(Gate::Protocol));
+        Self { action: Action::Deny, gate, would_ask: false, rule_id, reason, arguments: None }
+    }
+
     fn summary(&self) -> String {
         let text = format!("{} ({}) {}", name_of(self.action), self.rule_id, self.reason);
         visible(text.trim_end()).into_owned()
@@ -171,9 +190,10 @@ fn run_cases(checker: &mut Checker, path: &Path, as_json: bool) -> Exit {
             .context(place)?;
         let (tool, expected) = read_case(case.root()).context(place)?;
         let arguments = case.root().get("arguments").unwrap_or(Json::EMPTY_OBJECT);
-        let judged = checker
-            .judge_call(case.root().get_str("server").as_deref(), &tool, arguments)
-            .context(place)?;
+        let judge =
+            if case.root().get("tool").is_some() { Checker::judge_call } else { Checker::judge };
+        let server = case.root().get_str("server");
+        let judged = judge(checker, server.as_deref(), &tool, arguments).context(place)?;
         let (passed, expected) = (judged.action == expected, name_of(expected));
         (total, failed) = (total + 1, failed + usize::from(!passed));
         if as_json {
@@ -204,14 +224,15 @@ fn run_cases(checker: &mut Checker, path: &Path, as_json: bool) -> Exit {
     output::print(report).map(|()| if failed == 0 { YES } else { NO })
 }
 
-/// The tool, and the action that is expected.
+/// The tool or method, and the action that is expected.
 fn read_case(case: Json<'_>) -> std::result::Result<(String, Action), String> {
     if let Some((key, _)) = case.members().find(|(key, _)| !CASE_KEYS.contains(&&**key)) {
         return Err(format!("a case has no key `{key}`{}", did_you_mean(&key, CASE_KEYS)));
     } else if case.get("server").is_some_and(|server| server.kind() != Kind::String) {
         return Err("`server` must be a string".into());
     }
-    let tool = case.get_str("tool").ok_or("a case needs the name of a `tool`")?;
+    let named = case.get("tool").xor(case.get("method")).and_then(Json::as_str);
+    let tool = named.ok_or("a case needs the name of a `tool`, or else a `method`")?;
     let expected = case.get("expect").and_then(|expect| serde_json::from_str(expect.raw()).ok());
     Ok((
         tool.into_owned(),

@@ -16,6 +16,7 @@ use crate::ledger::{Action, Gate, Mutation, name_of};
 use crate::policy::{Policy, load_policy};
 use crate::secrets::Scanner;
 use crate::session::ServerInfo;
+use crate::state::active::ActiveFiles;
 use crate::state::pins::{Pin, Pins};
 
 #[derive(Serialize)]
@@ -53,7 +54,7 @@ pub fn run(args: &Args) -> Exit {
     let policy = load_policy(&settings)?;
     let server = ServerInfo::probe(&settings, policy.as_deref())?;
     let (pins, definitions) = (Pins::open(&settings.state_dir)?, server.definitions());
-    let rules = rules_for(&settings, policy.clone());
+    let rules = rules_for(&settings, policy.clone(), &ActiveFiles::read(&settings.home));
     let report = Report {
         server_id: &settings.server_id,
         server: &server.server,
