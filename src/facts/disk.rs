@@ -148,12 +148,15 @@ impl Resolver {
 
     /// Returns whether the name exists.
     fn follow_last_name(&mut self) -> io::Result<bool> {
-        let is_missing = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory);
-        let target = match self.resolved.symlink_metadata() {
-            Ok(metadata) if metadata.is_symlink() => self.resolved.read_link()?,
-            Ok(_) => return Ok(true),
-            Err(error) if is_missing(error.kind()) => return Ok(false),
-            Err(error) => return Err(error),
+        let target = match self.resolved.read_link() {
+            Ok(target) => target,
+            Err(error) => {
+                return match error.kind() {
+                    ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(false),
+                    _ if is_no_link(&error) => Ok(true),
+                    _ => Err(error),
+                };
+            }
         };
         self.links += 1;
         if self.links > MAX_LINKS {
@@ -162,6 +165,16 @@ impl Resolver {
         self.has_passed_proc |= self.resolved.starts_with("/proc");
         self.resolved.pop();
         self.walk(&target).map(|()| true)
+    }
+}
+
+/// Whether `read_link` failed only because the file is an ordinary one.
+fn is_no_link(error: &io::Error) -> bool {
+    const ERROR_NOT_A_REPARSE_POINT: i32 = 4390;
+    if cfg!(windows) {
+        error.raw_os_error() == Some(ERROR_NOT_A_REPARSE_POINT)
+    } else {
+        error.kind() == ErrorKind::InvalidInput
     }
 }
 
