@@ -74,7 +74,7 @@ fn decide(args: &Args, choice: Choice) -> Exit {
     let Some(request) = Store::new(&Home::locate()?).decide(&id, choice, unix_ms())? else {
         warn(format!(
             "`{}` is not pending: it is unknown, decided or expired, or its session has ended \
-             (`mcp-guardian approvals` lists what waits)",
+             (`mcp-guardian approvals` lists what waits, and `trust` accepts a changed tool)",
             shorten(&id, 64)
         ));
         return Ok(NO);
@@ -89,7 +89,11 @@ fn decide(args: &Args, choice: Choice) -> Exit {
         }
         Choice::Deny => "denied",
     };
-    output::stream(|out| writeln!(out, "{id}  {outcome}").and_then(|()| describe(&request, out)))?;
+    let trusts = request.diff.is_some() && !matches!(choice, Choice::Deny);
+    let trust = if trusts { ". The changed definitions are trusted from now on." } else { "" };
+    output::stream(|out| {
+        writeln!(out, "{id}  {outcome}{trust}").and_then(|()| describe(&request, out))
+    })?;
     Ok(YES)
 }
 

@@ -12,9 +12,9 @@ use super::recorder::Recorder;
 use crate::base::{Result, lock};
 use crate::config::ApprovalRoute;
 use crate::engine::constraints::Failure;
-use crate::engine::volatile::stable_text;
+use crate::engine::volatile::stable_error;
 use crate::engine::{
-    Attempt, CallKey, Controls, Decision, Effect, Ending, Finding, Now, Round, RunState,
+    Attempt, CallKey, Controls, Decision, Effect, Ending, Finding, Now, Progress, Round, RunState,
     SessionState, SharedState, State, apply_forwarded, decide,
 };
 use crate::ledger::{Gate, Mutation, Status, name_of};
@@ -142,11 +142,11 @@ impl Enforcer {
     pub fn finish(&mut self, open: OpenCall, end: CallEnd<'_>) {
         let (status, error) = match end {
             CallEnd::Succeeded(result) => {
-                self.learn(&open, Ending::Succeeded(result));
+                self.learn(&open, Ending::Succeeded(result, open.mutation));
                 (Status::Success, None)
             }
             CallEnd::Failed(error) => {
-                let stable = stable_text(&self.guard.scanner().redact(error));
+                let stable = stable_error(&self.guard.scanner().redact(error));
                 let [target, signature, snippet] =
                     [&*open.target, &stable, error].map(|it| self.guard.assessor.fit_to_store(it));
                 let failure = Failure { tool: open.call.name.clone(), target, signature, snippet };
@@ -167,9 +167,10 @@ impl Enforcer {
         let attempt = Attempt { key, caller: &run.caller, run: &run.id, tool, rules };
         let shared = &mut *lock(&self.guard.shared);
         let needs_news = matches!(ending, Ending::Failed(..)) || attempt.is_repeat(shared);
-        let last_new_us = if needs_news { run.last_new_us(now) } else { 0 };
-        if attempt.ended(ending, open.receipt.started.unix_us, last_new_us, shared, now) {
-            run.note_new(now);
+        let last_new_us = if needs_news { run.last_us(Progress::New, now) } else { 0 };
+        let started_us = open.receipt.started.unix_us;
+        if let Some(progress) = attempt.ended(ending, started_us, last_new_us, shared, now) {
+            run.note(progress, now);
         }
         self.guard.save_soon(shared);
     }
@@ -186,8 +187,8 @@ impl Enforcer {
         // The run's files are read only for a call to which they can matter.
         let is_repeat = Attempt::of(call, rules).is_repeat(shared);
         let run = RunState {
-            last_new_us: if is_repeat { run.last_new_us(now) } else { 0 },
             has_redaction: call.holds_redaction_marker && run.has_redaction(),
+            ..if is_repeat { run.progress(now) } else { RunState::default() }
         };
         let state = State {
             controls,
@@ -233,7 +234,7 @@ impl Enforcer {
             receipt,
             call: call.to_ref(),
             target: call.target.to_string(),
-            is_mutating: call.mutation == Mutation::Mutating,
+            mutation: call.mutation,
             was_approved: decision.approval_id.is_some(),
             is_counted: call.is_tool_call() && !call.is_meta_tool,
             run: Arc::clone(run),

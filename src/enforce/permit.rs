@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::recorder::Receipt;
 use super::run::Run;
 use crate::engine::CallRef;
-use crate::ledger::Status;
+use crate::ledger::{Mutation, Status};
 
 /// The proof that a request has been judged and recorded. Only an `Enforcer` makes one, it cannot
 /// be copied, and sending the request consumes it.
@@ -34,7 +34,7 @@ pub struct OpenCall {
     pub call: CallRef,
     pub run: Arc<Run>,
     pub(super) target: String,
-    pub(super) is_mutating: bool,
+    pub(super) mutation: Mutation,
     pub(super) was_approved: bool,
     /// Whether the gates on repeats learn from its outcome.
     pub(super) is_counted: bool,
@@ -43,7 +43,7 @@ pub struct OpenCall {
 impl OpenCall {
     /// The record that must be on disk before the answer is released.
     pub fn awaited_record(&self) -> Option<u64> {
-        self.is_mutating.then(|| self.receipt.recorded.seq())
+        (self.mutation == Mutation::Mutating).then(|| self.receipt.recorded.seq())
     }
 }
 

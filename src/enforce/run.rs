@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use crate::base::crypto::{random_hex, short_hash};
 use crate::base::{Result, lock, variable, warn};
 use crate::config::Home;
-use crate::engine::Now;
-use crate::state::run::{NewsFile, RunFiles};
+use crate::engine::{Now, Progress, RunState};
+use crate::state::run::{CHANGE_FILE, NEWS_FILE, RunFiles, TimeFile};
 use crate::sys::ancestry;
 
 const LOCAL_CALLER: &str = "local";
@@ -22,15 +22,16 @@ pub struct Run {
     pub caller: String,
     pub id: String,
     files: RunFiles,
-    news: Mutex<News>,
+    /// For each kind of [`Progress`].
+    latest: [Mutex<Latest>; 2],
     has_redaction: AtomicBool,
     has_warned: AtomicBool,
 }
 
 #[derive(Default)]
-struct News {
+struct Latest {
     /// With the time at which it was opened, on the steady clock.
-    file: Option<(NewsFile, u64)>,
+    file: Option<(TimeFile, u64)>,
     own_last_us: u64,
 }
 
@@ -61,29 +62,40 @@ impl Run {
             caller: caller.to_owned(),
             files: RunFiles::new(home, &id),
             id,
-            news: Mutex::default(),
+            latest: Default::default(),
             has_redaction: AtomicBool::new(false),
             has_warned: AtomicBool::new(false),
         })
     }
 
-    /// When any process of the run last saw something new, in Unix microseconds.
-    pub fn last_new_us(&self, now: Now) -> u64 {
-        let stored_us = self.or_warn(self.files.open_news()).map_or(0, |(_, time_us)| time_us);
-        let times = [stored_us, lock(&self.news).own_last_us].into_iter();
+    pub fn progress(&self, now: Now) -> RunState {
+        let last_new_us = self.last_us(Progress::New, now);
+        let last_fix_us = self.last_us(Progress::Change, now).max(last_new_us);
+        RunState { last_new_us, last_fix_us, has_redaction: false }
+    }
+
+    /// When any process of the run last made such progress, in Unix microseconds.
+    pub fn last_us(&self, progress: Progress, now: Now) -> u64 {
+        let stored_us = self.open(progress).map_or(0, |(_, time_us)| time_us);
+        let times = [stored_us, lock(&self.latest[progress as usize]).own_last_us].into_iter();
         times.filter(|time_us| *time_us <= now.unix_us + CLOCK_SKEW_US).max().unwrap_or(0)
     }
 
-    /// Call this before the result that brought the news leaves for the client.
-    pub fn note_new(&self, now: Now) {
-        let news = &mut *lock(&self.news);
-        news.own_last_us = now.unix_us;
-        if news.file.as_ref().is_none_or(|(_, opened_us)| now.steady_us > opened_us + REOPEN_US) {
-            news.file = self.or_warn(self.files.open_news()).map(|(file, _)| (file, now.steady_us));
+    /// Call this before the result that brought the progress leaves for the client.
+    pub fn note(&self, progress: Progress, now: Now) {
+        let latest = &mut *lock(&self.latest[progress as usize]);
+        latest.own_last_us = now.unix_us;
+        if latest.file.as_ref().is_none_or(|(_, opened_us)| now.steady_us > opened_us + REOPEN_US) {
+            latest.file = self.open(progress).map(|(file, _)| (file, now.steady_us));
         }
-        if let Some((file, _)) = &news.file {
+        if let Some((file, _)) = &latest.file {
             self.or_warn(file.write(now.unix_us));
         }
+    }
+
+    fn open(&self, progress: Progress) -> Option<(TimeFile, u64)> {
+        let name = if progress == Progress::New { NEWS_FILE } else { CHANGE_FILE };
+        self.or_warn(self.files.open_time(name))
     }
 
     /// Call this before the redacted result leaves for the client.

@@ -40,13 +40,13 @@ impl Constraints {
         self.by_id.contains_key(id)
     }
 
-    /// `last_new_us` is when the caller's run last saw something new.
-    pub fn check(&self, id: &str, last_new_us: u64, now: Now) -> Option<Finding> {
+    /// `last_fix_us` is when the caller's run last did or saw something that may have fixed it.
+    pub fn check(&self, id: &str, last_fix_us: u64, now: Now) -> Option<Finding> {
         let constraint = self.by_id.get(id)?;
-        let wait_ms = wait_ms(constraint, last_new_us, now)?;
+        let wait_ms = wait_ms(constraint, last_fix_us, now)?;
         let reason = format!(
             "This exact call has just failed: {}\nChange the arguments or fix the cause first, or else retry it \
-             unchanged in {} s.",
+             unchanged in {} s. If you cannot fix it, tell the user.",
             constraint.error_snippet,
             wait_ms.div_ceil(1000)
         );
@@ -126,8 +126,8 @@ impl Constraints {
     }
 
     /// How many failed calls have to wait now.
-    pub fn waiting(&self, last_new_us: u64, now: Now) -> usize {
-        self.by_id.values().filter_map(|known| wait_ms(known, last_new_us, now)).count()
+    pub fn waiting(&self, last_fix_us: u64, now: Now) -> usize {
+        self.by_id.values().filter_map(|known| wait_ms(known, last_fix_us, now)).count()
     }
 
     pub fn has_changes(&self) -> bool {
@@ -156,11 +156,11 @@ impl Constraints {
     }
 }
 
-fn wait_ms(constraint: &Constraint, last_new_us: u64, now: Now) -> Option<u64> {
+fn wait_ms(constraint: &Constraint, last_fix_us: u64, now: Now) -> Option<u64> {
     let wait_ms = constraint.probe_at.saturating_sub(now.unix_ms()).min(backoff::MAX_WAIT_MS);
     // A failure in the future shows that the clock was set back.
     let has_happened = constraint.failed_at_us <= now.unix_us;
-    (has_happened && last_new_us <= constraint.failed_at_us && wait_ms > 0).then_some(wait_ms)
+    (has_happened && last_fix_us <= constraint.failed_at_us && wait_ms > 0).then_some(wait_ms)
 }
 
 impl Changes {

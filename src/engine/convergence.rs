@@ -9,7 +9,7 @@ use super::backoff;
 use super::call::CallKey;
 use super::decision::Finding;
 use super::time::Now;
-use super::volatile::stable_text;
+use super::volatile::{stable_error, stable_text};
 use crate::ledger::Gate;
 
 /// A loop through more different calls than this may go unnoticed.
@@ -24,6 +24,8 @@ const MAX_STABILIZED_BYTES: usize = 1 << 20;
 pub struct RecentCalls {
     newer: HashMap<u64, Recent, BuildHasherDefault<Prehashed>>,
     older: HashMap<u64, Recent, BuildHasherDefault<Prehashed>>,
+    /// The mutating call that has succeeded last.
+    last_change: u64,
 }
 
 /// Times are Unix times in microseconds, which all processes of a run share.
@@ -76,7 +78,8 @@ impl RecentCalls {
         let wait_ms = recent.wait_ms(free_repeats, last_new_us, now)?;
         let reason = format!(
             "This exact call has had the same result {} times, and nothing new has happened since. If you are \
-             waiting for something, call again in {} s. Otherwise try another approach, or tell the user what is in the way.",
+             waiting for something, call again in {} s. Otherwise try another approach, or tell the user what is in the \
+             way. If each call has an effect, the user can exempt this tool with --repeatable.",
             recent.successes,
             wait_ms.div_ceil(1000)
         );
@@ -132,6 +135,12 @@ impl RecentCalls {
         if earlier.is_some() { !is_same } else { result.is_ok() }
     }
 
+    /// Notes the success of a mutating call. Returns whether another one has succeeded since it last
+    /// did, which may have undone its work.
+    pub fn changed(&mut self, id: RecentId) -> bool {
+        std::mem::replace(&mut self.last_change, id.call) != id.call
+    }
+
     fn get(&self, id: RecentId) -> Option<&Recent> {
         self.newer.get(&id.call).or_else(|| self.older.get(&id.call))
     }
@@ -158,9 +167,8 @@ impl ResultHash {
             middle: None,
             stable: None,
         };
-        let stable = || {
-            (text.len() <= MAX_STABILIZED_BYTES).then(|| hash((result.is_ok(), stable_text(text))))
-        };
+        let stabilized = || result.map(stable_text).map_err(stable_error);
+        let stable = || (text.len() <= MAX_STABILIZED_BYTES).then(|| hash(stabilized()));
         let Some(earlier) = earlier else {
             return (Self { stable: result.is_err().then(stable).flatten(), ..own }, false);
         };

@@ -27,7 +27,7 @@ pub use call::{Call, CallKey, CallRef};
 pub use decide::{apply_forwarded, decide};
 pub use decision::{Decision, Effect, Finding};
 pub use protection::Protected;
-pub use repeats::{Attempt, Ending};
+pub use repeats::{Attempt, Ending, Progress};
 pub use rules::Rules;
 pub use state::{Controls, Round, RunState, SessionState, SharedState, State};
 pub use time::Now;

@@ -11,7 +11,7 @@ use super::state::{SessionState, SharedState, State};
 use super::time::Now;
 use crate::base::encoding::hex;
 use crate::config::Repeats;
-use crate::ledger::Gate;
+use crate::ledger::{Gate, Mutation};
 use crate::policy::Rate;
 
 /// How often one tool may be called on one target under `repeats: "target"`.
@@ -30,9 +30,18 @@ pub struct Attempt<'a> {
 /// How a tool call has ended.
 pub enum Ending<'a> {
     /// With the text of its result.
-    Succeeded(&'a str),
+    Succeeded(&'a str, Mutation),
     /// With the text of its error.
     Failed(&'a str, Failure),
+}
+
+/// What the end of a call means to its run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// It resets all of the run's counts.
+    New,
+    /// A recent change was made again, as in build, clean, build. It only frees failed calls.
+    Change,
 }
 
 impl<'a> Attempt<'a> {
@@ -56,7 +65,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn constraint(&self, target: &str, state: State<'_>, now: Now) -> Option<Finding> {
         let constraints = Some(&state.shared.constraints).filter(|it| !it.is_empty())?;
         match self.mode() {
-            Repeats::Call => constraints.check(&self.constraint_id(), state.run.last_new_us, now),
+            Repeats::Call => constraints.check(&self.constraint_id(), state.run.last_fix_us, now),
             Repeats::Target => constraints.check_target(self.tool, target, now),
             Repeats::Off => None,
         }
@@ -105,8 +114,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Returns whether the run has seen something new, which resets all its counts. Even a tool
-    /// that the gates leave alone can bring news.
+    /// Even a tool that the gates leave alone can bring progress.
     pub fn ended(
         &self,
         ending: Ending<'_>,
@@ -114,9 +122,11 @@ impl<'a> Attempt<'a> {
         last_new_us: u64,
         shared: &mut SharedState,
         now: Now,
-    ) -> bool {
+    ) -> Option<Progress> {
+        let is_change = matches!(ending, Ending::Succeeded(_, Mutation::Mutating))
+            && shared.recent.changed(self.recent_id());
         let result = match ending {
-            Ending::Succeeded(result) => {
+            Ending::Succeeded(result, _) => {
                 if !shared.constraints.is_empty() {
                     shared.constraints.succeeded(self.constraint_id());
                 }
@@ -135,7 +145,8 @@ impl<'a> Attempt<'a> {
                 Err(error)
             }
         };
-        shared.recent.ended(self.recent_id(), result, started_us, last_new_us, now)
+        let is_new = shared.recent.ended(self.recent_id(), result, started_us, last_new_us, now);
+        if is_new { Some(Progress::New) } else { is_change.then_some(Progress::Change) }
     }
 
     fn mode(&self) -> Repeats {

@@ -58,6 +58,8 @@ pub struct SessionState {
 pub struct RunState {
     /// When the run last saw something new, in Unix microseconds.
     pub last_new_us: u64,
+    /// When it last saw something new, or made a change again. Either may have fixed a failure.
+    pub last_fix_us: u64,
     /// Whether a secret has been hidden from it.
     pub has_redaction: bool,
 }

@@ -32,13 +32,21 @@ const DATE_FORMS: &[&str] = &[
     "W",
 ];
 
+/// The forms of a time in the name of a file.
+const FILE_NAME_FORMS: &[&str] =
+    &["Y-9-9T9-9-9-FZ", "Y-9-9T9_9_9_FZ", "Y-9-9T9-9-9Z", "Y-9-9_9-9-9"];
+
 /// The text with each date and time replaced by a NUL. All else stays.
 pub fn without_dates(text: &str) -> String {
+    without_forms(text, DATE_FORMS)
+}
+
+fn without_forms(text: &str, forms: &[&str]) -> String {
     let mut kept = String::with_capacity(text.len());
     let (mut rest, mut is_inside_word) = (text, false);
     while let Some(next) = rest.chars().next() {
         let may_start = !is_inside_word && (next.is_ascii_digit() || next.is_ascii_uppercase());
-        let forms = DATE_FORMS.iter().take(if may_start { usize::MAX } else { 0 });
+        let forms = forms.iter().take(if may_start { usize::MAX } else { 0 });
         let ends_word = |after: &&str| !after.starts_with(|c: char| c.is_ascii_alphanumeric());
         match forms.filter_map(|form| after_form(rest, form)).find(ends_word) {
             Some(after) => {
@@ -144,6 +152,12 @@ pub fn stable_text(text: &str) -> String {
     stable.replace('\0', "#")
 }
 
+/// Like [`stable_text`], but also without the times in file names. A new file in a result may hold
+/// news, such as a page after a click. In an error it is only one more log.
+pub fn stable_error(text: &str) -> String {
+    stable_text(&without_forms(text, FILE_NAME_FORMS))
+}
+
 /// What stays of a word that differs by chance. `None` if all of it stays.
 fn lasting_part<'a>(label: &str, word: &'a str, next: &str) -> Option<&'a str> {
     if !word.bytes().any(|byte| byte.is_ascii_digit()) {
@@ -153,8 +167,11 @@ fn lasting_part<'a>(label: &str, word: &'a str, next: &str) -> Option<&'a str> {
         // In `"ts":5` the label is the word before, and in `pid:5` it is part of this one.
         let is_host = before == "localhost" || before.parse::<std::net::IpAddr>().is_ok();
         let is_port = is_host && value.parse::<u16>().is_ok();
+        // Node starts each warning with its process id, as in `(node:1234)`.
+        let is_process = before == "node" && value.len() > 2 && value.parse::<u32>().is_ok();
         let label = if before.is_empty() { label } else { before };
-        return (is_port || lasting_part(label, value, next).is_some()).then_some(before);
+        return (is_port || is_process || lasting_part(label, value, next).is_some())
+            .then_some(before);
     }
     let unit = word.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
     let is_duration = DURATION_UNITS.contains(&if unit.is_empty() { next } else { unit });
@@ -205,6 +222,15 @@ mod tests {
         ] {
             assert_eq!(stable_text(one), stable_text(other));
         }
+    }
+
+    #[test]
+    fn the_name_of_a_log_file_differs_by_chance_only_in_an_error() {
+        let [one, other] = [("06_851", 4711), ("07_004", 4720)].map(|(time, process)| {
+            format!("(node:{process}) see _logs/2027-01-02T14_45_{time}Z-debug-0.log")
+        });
+        assert_eq!(stable_error(&one), stable_error(&other));
+        assert_ne!(stable_text(&one), stable_text(&other));
     }
 
     #[test]

@@ -152,11 +152,10 @@ fn clear_intent(enforcer: &mut Enforcer, _: &Run, _: Json<'_>) -> Result<Value> 
 
 fn convergence_status(enforcer: &mut Enforcer, run: &Run, _: Json<'_>) -> Result<Value> {
     let (guard, now) = (enforcer.guard(), enforcer.recorder.now);
-    let (free_repeats, last_new_us) =
-        (guard.settings.governance.free_repeats, run.last_new_us(now));
+    let (free_repeats, progress) = (guard.settings.governance.free_repeats, run.progress(now));
     let shared = lock(&guard.shared);
-    let repeating = shared.recent.waiting(&run.id, free_repeats, last_new_us, now);
-    let failing = shared.constraints.waiting(last_new_us, now);
+    let repeating = shared.recent.waiting(&run.id, free_repeats, progress.last_new_us, now);
+    let failing = shared.constraints.waiting(progress.last_fix_us, now);
     Ok(json!({
         "looping": repeating + failing > 0,
         "repeatedCalls": repeating,

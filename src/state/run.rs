@@ -14,9 +14,11 @@ use crate::base::{clock, warn};
 use crate::config::Home;
 use crate::sys::ancestry;
 
-/// It holds when the run last saw something new: Unix time in microseconds, in 20 digits.
-const NEWS_FILE: &str = "last-new";
-const NEWS_BYTES: usize = 21;
+/// It holds when the run last saw something new.
+pub const NEWS_FILE: &str = "last-new";
+/// It holds when the run last made a recent change again.
+pub const CHANGE_FILE: &str = "last-change";
+const TIME_BYTES: usize = 21;
 /// It exists once a secret has been hidden from the run.
 const REDACTION_FILE: &str = "redacted";
 /// A run whose end cannot be seen is cleared away after this long without news.
@@ -24,8 +26,8 @@ const MAX_IDLE: Duration = Duration::from_secs(7 * 86_400);
 
 pub struct RunFiles(PathBuf);
 
-/// An open `last-new` file.
-pub struct NewsFile(File);
+/// An open file that holds a Unix time in microseconds, in 20 digits.
+pub struct TimeFile(File);
 
 impl RunFiles {
     pub fn new(home: &Home, id: &str) -> Self {
@@ -33,26 +35,19 @@ impl RunFiles {
     }
 
     /// Opens the file, and reads the time in it. Damage is reported, set aside and read as zero.
-    pub fn open_news(&self) -> io::Result<(NewsFile, u64)> {
-        let path = self.0.join(NEWS_FILE);
-        let file = match self.create(&path) {
-            Err(error) if !self.0.is_dir() && self.0.exists() || path.is_dir() => {
-                let damaged = if path.is_dir() { &path } else { &self.0 };
-                fs::rename(damaged, report_damage(damaged, &error.to_string()))?;
-                self.create(&path)?
-            }
-            opened => opened?,
-        };
+    pub fn open_time(&self, name: &str) -> io::Result<(TimeFile, u64)> {
+        let path = self.0.join(name);
+        let file = self.create(&path)?;
         let mut content = Vec::new();
         (&file).take(4096).read_to_end(&mut content)?;
-        let digits = content.strip_suffix(b"\n").filter(|_| content.len() == NEWS_BYTES);
+        let digits = content.strip_suffix(b"\n").filter(|_| content.len() == TIME_BYTES);
         let time_us = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
         if time_us.is_none() && !content.is_empty() {
             // The file itself stays, since other processes have it open.
             let _ = files::replace(&report_damage(&path, "it holds no time"), &content);
             file.set_len(0)?;
         }
-        Ok((NewsFile(file), time_us.unwrap_or(0)))
+        Ok((TimeFile(file), time_us.unwrap_or(0)))
     }
 
     pub fn note_redaction(&self) -> io::Result<()> {
@@ -65,9 +60,19 @@ impl RunFiles {
 
     fn create(&self, path: &Path) -> io::Result<File> {
         let open = || {
-            files::private_options().read(true).write(true).create(true).truncate(false).open(path)
+            let mut options = files::private_options();
+            let file = options.read(true).write(true).create(true).truncate(false).open(path)?;
+            // Reading a pipe would wait for ever.
+            file.metadata()?.is_file().then_some(file).ok_or(io::Error::other("it is no file"))
         };
-        open().or_else(|_| {
+        open().or_else(|error| {
+            for (place, is_folder) in path.ancestors().zip([false, true, true]) {
+                // It may appear between the two looks, so its kind is looked at last.
+                let is_sound = || if is_folder { place.is_dir() } else { place.is_file() };
+                if place.symlink_metadata().is_ok() && !is_sound() {
+                    fs::rename(place, report_damage(place, &error.to_string()))?;
+                }
+            }
             // Each new run clears away the old ones. A gateway has many, and does so only once.
             static CLEARING: Once = Once::new();
             CLEARING.call_once(|| clear_ended_runs(files::directory_of(&self.0)));
@@ -76,12 +81,12 @@ impl RunFiles {
     }
 }
 
-impl NewsFile {
+impl TimeFile {
     /// One write of a few bytes, with no sync: the time matters only while the run lasts.
     pub fn write(&self, time_us: u64) -> io::Result<()> {
-        let mut line = [b'\n'; NEWS_BYTES];
+        let mut line = [b'\n'; TIME_BYTES];
         let mut rest = time_us;
-        for digit in line[..NEWS_BYTES - 1].iter_mut().rev() {
+        for digit in line[..TIME_BYTES - 1].iter_mut().rev() {
             (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
         }
         #[cfg(unix)]

@@ -44,6 +44,17 @@ fn sloppy_arguments_are_forwarded_unchanged_with_a_note_unless_the_schema_is_str
 }
 
 #[test]
+fn one_and_zero_pass_for_a_boolean() {
+    let scratch = Scratch::new();
+    let properties = json!({"all": {"anyOf": [{"type": "boolean"}, {"type": "null"}]}});
+    let mut rig = Rig::start(&scratch, &[]);
+    rig.list(json!([{"name": "ls", "inputSchema": {"type": "object", "properties": properties}}]));
+    rig.passes("ls", json!({"all": 1}), text("ok"));
+    assert_eq!(rig.gate("ls", json!({"all": 2})), "schema");
+    assert_eq!(scratch.calls()[0]["reason"], "a number for a boolean at /all");
+}
+
+#[test]
 fn a_list_sent_as_text_is_judged_as_the_server_reads_it() {
     let scratch = Scratch::new();
     let policy = "version: 1\nservers: {s: {tools: {read: {action: allow, paths: [./**]}}}}";

@@ -42,6 +42,11 @@ fn tight_loops_seldom_reach_the_server() {
         _ => (path("log"), text("same")),
     };
     assert!(forwarded_of_a_thousand(retry_and_look) <= 30);
+    let build_clean_test = |n: u64| match n % 3 {
+        0 => (path("test"), failure("1 failed")),
+        step => (path(&step.to_string()), text("ok")),
+    };
+    assert!(forwarded_of_a_thousand(build_clean_test) <= 75);
 }
 
 #[test]

@@ -50,6 +50,19 @@ fn a_fix_on_another_server_of_the_same_client_frees_the_retry() {
 }
 
 #[test]
+fn a_fix_that_was_made_before_frees_the_retry_if_it_had_been_undone() {
+    let scratch = Scratch::new();
+    let mut editor = ready_as(&scratch, scratch.command(&["--server-id", "files"]));
+    fix(&mut editor, "good");
+    fix(&mut editor, "bad");
+    let mut shell = fail_for_long(&scratch, || Rig::ready(&scratch, &[]));
+    fix(&mut editor, "bad");
+    assert_eq!(shell.gate("write_file", test_command()), "constraint");
+    fix(&mut editor, "good");
+    shell.passes("write_file", test_command(), text("ok"));
+}
+
+#[test]
 fn a_failure_belongs_to_its_project() {
     let scratch = Scratch::new();
     fail_for_long(&scratch, || Rig::ready(&scratch, &[]));
@@ -74,7 +87,7 @@ fn a_killed_or_suspended_wrapper_holds_up_no_other() {
 
 #[test]
 fn damaged_run_state_is_named_and_set_aside_and_lifts_no_halt() {
-    let damages: [fn(&PathBuf); 3] = [
+    let damages: [fn(&PathBuf); 5] = [
         |run| std::fs::write(run.join("last-new"), b"\xff{\"torn").unwrap(),
         |run| {
             std::fs::remove_file(run.join("last-new"))
@@ -82,6 +95,15 @@ fn damaged_run_state_is_named_and_set_aside_and_lifts_no_halt() {
                 .unwrap()
         },
         |run| std::fs::remove_dir_all(run).and(std::fs::write(run, "torn")).unwrap(),
+        |run| {
+            let runs = run.parent().unwrap();
+            std::fs::remove_dir_all(runs).and(std::fs::write(runs, "torn")).unwrap()
+        },
+        |run| {
+            std::fs::remove_file(run.join("last-new")).unwrap();
+            let made = std::process::Command::new("mkfifo").arg(run.join("last-new")).status();
+            assert!(made.unwrap().success());
+        },
     ];
     for damage in damages {
         let scratch = Scratch::new();

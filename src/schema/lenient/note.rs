@@ -35,6 +35,7 @@ impl Note {
                 }
             }
             (Kind::Null, _) => self.add("null for an optional argument", pointer),
+            (Kind::Number, _) => self.add("a number for a boolean", pointer),
             (_, Kind::Number) => self.add("a quoted number", pointer),
             (_, Kind::Bool) => self.add("a quoted boolean", pointer),
             _ => {

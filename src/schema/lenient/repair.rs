@@ -9,7 +9,7 @@ use crate::schema::Schema;
 use crate::schema::assertion::text;
 use crate::schema::check::{Checker, ExtraKeys, MAX_NESTING, MIN_MEMOIZED_STEPS, budget_for};
 use crate::schema::explain::{MAX_VIOLATIONS, missing_members};
-use crate::schema::rule::{Members, Node, NodeId, Rule, STRING};
+use crate::schema::rule::{BOOLEAN, INTEGER, Members, Node, NodeId, Rule, STRING};
 use crate::syntax::regex::Truth::{No, Yes};
 use crate::syntax::regex::{Budget, Exhausted};
 
@@ -56,6 +56,11 @@ enum Fit {
 
 impl<'s> Repairer<'s> {
     fn repair(&mut self, id: NodeId, value: Json<'_>) -> Result<Repair> {
+        if let digit @ ("0" | "1") = value.raw()
+            && self.schema.nodes[id].types & (BOOLEAN | INTEGER) == BOOLEAN
+        {
+            return self.budget.spend(1).map(|()| Some((digit == "1").to_string()));
+        }
         if !matches!(value.kind(), Kind::String | Kind::Array | Kind::Object) {
             return self.budget.spend(1).map(|()| None);
         }
