@@ -104,9 +104,15 @@ fn destination(path: &Path, named: &Path) -> Destination {
     if path.as_os_str().len() > 2 * MAX_PATH_BYTES {
         return Destination::Unknown("it is too long".into());
     }
-    let mut resolver = Resolver::default();
-    resolver.resolved.reserve(path.as_os_str().len());
-    match resolver.walk(path) {
+    // Unix gives the working directory with its links followed, so a walk can start there.
+    let here = std::env::current_dir().ok().filter(|_| cfg!(unix));
+    let (resolved, rest) = match here.and_then(|here| Some((path.strip_prefix(&here).ok()?, here)))
+    {
+        Some((rest, here)) => (here, rest),
+        None => (PathBuf::new(), path),
+    };
+    let mut resolver = Resolver { resolved, ..Resolver::default() };
+    match resolver.walk(rest) {
         Err(cause) => Destination::Unknown(cause.to_string()),
         Ok(()) if resolver.has_passed_proc => Destination::PerProcess(resolver.resolved),
         Ok(()) if resolver.resolved.as_os_str() == named => Destination::AsNamed,
