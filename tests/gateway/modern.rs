@@ -244,3 +244,22 @@ fn a_body_is_not_kept_while_its_answer_is_awaited() {
         });
     }
 }
+
+#[test]
+fn the_run_header_keeps_the_repeats_of_two_agents_apart() {
+    let config = json!({"defaults": {"freeRepeats": 1}, "mcp": {"servers": {"it": child()}}});
+    let gateway = Gateway::start(Scratch::new(), config, &[]);
+    let is_slowed = |run| {
+        let fields = [
+            VERSION,
+            ("Mcp-Method", "tools/call"),
+            ("Mcp-Name", "read_file"),
+            ("Mcp-Guardian-Run", run),
+        ];
+        let answer = gateway.as_agent("POST /mcp/it", &fields, modern(call(1, "read_file", "a")));
+        answer.text().contains("(convergence)")
+    };
+    // On a slow machine the first waits may pass by themselves, but they double.
+    assert!((0..8).any(|_| is_slowed("one")));
+    assert!(!is_slowed("two"));
+}
