@@ -9,17 +9,17 @@ use std::process::Command;
 
 use common::{Scratch, assert_contains, finish};
 use mcp_guardian::base::Result;
-use mcp_guardian::sys::sandbox::{Rules, confine};
+use mcp_guardian::sys::sandbox::{SandboxRules, confine};
 
 struct Sandbox {
     scratch: Scratch,
-    rules: Rules,
+    rules: SandboxRules,
 }
 
 impl Sandbox {
     /// `None` where the kernel cannot enforce any rules.
     fn new(read: &[&str], write: &[&str]) -> Option<Self> {
-        if let Err(error) = confine(&mut Command::new("true"), &Rules::default(), &[]) {
+        if let Err(error) = confine(&mut Command::new("true"), &SandboxRules::default(), &[]) {
             assert_contains(&error, "Landlock");
             eprintln!("skipped: {error}");
             return None;
@@ -29,7 +29,7 @@ impl Sandbox {
             scratch.write(file, "text");
         }
         let paths = |names: &[&str]| names.iter().map(|name| scratch.path(name)).collect();
-        let rules = Rules { read: paths(read), write: paths(write), network: false };
+        let rules = SandboxRules { read: paths(read), write: paths(write), network: false };
         Some(Self { scratch, rules })
     }
 

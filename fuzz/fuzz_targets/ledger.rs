@@ -41,7 +41,7 @@ fn record(text: &str) {
     let record = Record { unix_ms: 1, trace_id: "", body: Body::Decision(&decision) };
     let seq = LEDGER.append(&record).unwrap().seq();
     let state = ServerState { id: "written".into(), dir: SETTINGS.state_dir.clone() };
-    let mut newest = Snapshot::take(&[state]).unwrap().newest(&Filter::default(), 1);
+    let mut newest = LedgerSnapshot::take(&[state]).unwrap().newest(&Filter::default(), 1);
     assert_eq!(newest.next().unwrap().seq, seq);
     assert!(newest.warnings.take().is_empty());
 }
@@ -63,7 +63,7 @@ fn read(bytes: &[u8]) {
     let _ = fs::remove_file(&path);
     fs::write(path, bytes).unwrap();
     let states = vec![state];
-    let snapshot = Snapshot::take(&states).unwrap();
+    let snapshot = LedgerSnapshot::take(&states).unwrap();
     let filter = Filter { kinds: Kinds::CallsAndEvents, ..Filter::default() };
     let all = hashes(snapshot.timeline(&filter));
     assert_eq!(hashes(snapshot.newest(&filter, 2)), all[all.len().saturating_sub(2)..]);
@@ -71,8 +71,8 @@ fn read(bytes: &[u8]) {
     assert!(report.head.is_none());
     let mut reader = ReportReader::new(states, filter).unwrap();
     let text = explain::Explanation::read(&mut reader, 2).text();
-    assert!(!(text + &summary::Summary::read(&mut reader).text()).contains('\x1b'));
-    for (name, format) in export::Format::NAMES {
+    assert!(!(text + &summary::LedgerSummary::read(&mut reader).text()).contains('\x1b'));
+    for (name, format) in export::ExportFormat::NAMES {
         let mut out = Vec::new();
         export::write(&mut reader, &SETTINGS.home, format, &mut out).unwrap();
         let values = serde_json::Deserializer::from_slice(&out);

@@ -6,10 +6,10 @@
 use std::time::Duration;
 
 use libfuzzer_sys::fuzz_target;
-use mcp_guardian::http::sse::{MAX_FIELD_BYTES, Parser, Piece};
+use mcp_guardian::http::sse::{EventParser, MAX_FIELD_BYTES, Piece};
 
 fn read(stream: &[u8], chunk_bytes: usize) -> (Vec<[Vec<u8>; 2]>, Vec<u8>, Option<Duration>) {
-    let (mut parser, mut events, mut data) = (Parser::default(), Vec::new(), Vec::new());
+    let (mut parser, mut events, mut data) = (EventParser::default(), Vec::new(), Vec::new());
     for chunk in stream.chunks(chunk_bytes) {
         parser.feed(chunk, &mut |piece| match piece {
             Piece::Data(bytes) => data.extend(bytes),

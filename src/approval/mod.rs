@@ -14,37 +14,37 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-pub use request::{Choice, Request, Scope, new_id};
+pub use request::{ApprovalRequest, Choice, Scope, new_id};
 
-pub use ticket::{Status, Ticket};
+pub use ticket::{Ticket, TicketStatus};
 
 use self::ticket::Folder;
 use crate::base::{Context, Result, files, lock};
 use crate::config::Home;
 use crate::json;
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 const PENDING: &str = "json";
 
-pub struct Store {
+pub struct ApprovalStore {
     root: PathBuf,
     /// Lives as long as any ticket does.
     folder: Mutex<Weak<Folder>>,
 }
 
-impl Store {
+impl ApprovalStore {
     pub fn new(home: &Home) -> Self {
         Self { root: home.path().join("approvals"), folder: Mutex::default() }
     }
 
-    pub fn submit(&self, request: &Request) -> Result<Ticket> {
+    pub fn submit(&self, request: &ApprovalRequest) -> Result<Ticket> {
         self.own_folder()
             .and_then(|folder| Ticket::issue(folder, request))
             .context(|| format!("cannot store the approval request in {}", self.root.display()))
     }
 
     /// The requests of all servers that can still be decided, oldest first.
-    pub fn pending(&self, now_ms: u64) -> Result<Vec<Request>> {
+    pub fn pending(&self, now_ms: u64) -> Result<Vec<ApprovalRequest>> {
         let mut requests = Vec::new();
         for file in self.pending_files()? {
             requests.extend(read_unexpired(&file, now_ms).context(|| self.unreadable())?);
@@ -60,13 +60,13 @@ impl Store {
     }
 
     /// Returns the request that this call decided, or `None` if it was not pending.
-    pub fn decide(&self, id: &str, choice: Choice, now_ms: u64) -> Result<Option<Request>> {
+    pub fn decide(&self, id: &str, choice: Choice, now_ms: u64) -> Result<Option<ApprovalRequest>> {
         // The id is only compared with names that were found, so it never becomes a path.
         let files = self.pending_files()?;
         let Some(file) = files.iter().find(|file| file.file_stem() == Some(id.as_ref())) else {
             return Ok(None);
         };
-        let settle = || -> io::Result<Option<Request>> {
+        let settle = || -> io::Result<Option<ApprovalRequest>> {
             let Some(request) = read_unexpired(file, now_ms)? else { return Ok(None) };
             // Windows lets two renames of one file both succeed.
             let _turn = self.take_turn()?;
@@ -121,7 +121,7 @@ impl Store {
     }
 
     fn take_turn(&self) -> io::Result<File> {
-        files::lock(&self.root.join("lock"), LOCK_PATIENCE)
+        files::lock(&self.root.join("lock"), LOCK_TIMEOUT)
     }
 
     fn unreadable(&self) -> String {
@@ -129,9 +129,9 @@ impl Store {
     }
 }
 
-fn read_unexpired(file: &Path, now_ms: u64) -> io::Result<Option<Request>> {
+fn read_unexpired(file: &Path, now_ms: u64) -> io::Result<Option<ApprovalRequest>> {
     let Some(bytes) = files::if_present(fs::read(file))? else { return Ok(None) };
-    match json::decode::<Request>(&bytes) {
+    match json::decode::<ApprovalRequest>(&bytes) {
         Ok(request) if now_ms < request.expires_ms => Ok(Some(request)),
         Ok(_) => files::if_present(fs::remove_file(file)).map(|_| None),
         // A decider emptied it while we read.

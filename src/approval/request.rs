@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Result, crypto};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Request {
+pub struct ApprovalRequest {
     /// From [`new_id`].
     pub id: String,
     pub server: String,

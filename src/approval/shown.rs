@@ -2,22 +2,22 @@
 
 use serde::Serialize;
 
-use super::Request;
+use super::ApprovalRequest;
 use crate::base::clock::rfc3339;
 use crate::base::text::visible;
 use crate::json::{Document, Kind, canonical, quote};
 
 /// One argument. Both parts have their hidden characters spelt out.
 #[derive(Serialize)]
-pub struct Argument {
+pub struct ShownArgument {
     pub name: String,
     /// JSON text, with numbers as they were spelt and without escapes that disguise letters.
     pub value: String,
 }
 
-impl Request {
-    pub fn shown_arguments(&self) -> Vec<Argument> {
-        let shown = |name: &str, value: &str| Argument {
+impl ApprovalRequest {
+    pub fn shown_arguments(&self) -> Vec<ShownArgument> {
+        let shown = |name: &str, value: &str| ShownArgument {
             name: visible(name).into_owned(),
             value: visible(value).into_owned(),
         };

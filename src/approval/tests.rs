@@ -7,8 +7,8 @@ impl Scratch {
         Self(Home::at(&std::env::temp_dir().join(new_id().unwrap())).unwrap())
     }
 
-    fn store(&self) -> Store {
-        Store::new(&self.0)
+    fn store(&self) -> ApprovalStore {
+        ApprovalStore::new(&self.0)
     }
 
     fn holds_arguments(&self) -> bool {
@@ -24,9 +24,14 @@ impl Drop for Scratch {
     }
 }
 
-fn request() -> Request {
+fn request() -> ApprovalRequest {
     let arguments = r#"{"text":"payload"}"#.to_owned();
-    Request { id: new_id().unwrap(), arguments, expires_ms: 100, ..Request::default() }
+    ApprovalRequest {
+        id: new_id().unwrap(),
+        arguments,
+        expires_ms: 100,
+        ..ApprovalRequest::default()
+    }
 }
 
 #[test]
@@ -36,7 +41,7 @@ fn of_racing_deciders_one_wins_and_the_arguments_go() {
         let request = request();
         let ticket = home.store().submit(&request).unwrap();
         assert_eq!(home.store().pending(0).unwrap(), std::slice::from_ref(&request));
-        assert_eq!(ticket.status(99), Status::Pending);
+        assert_eq!(ticket.status(99), TicketStatus::Pending);
         let decide = |choice| home.store().decide(&request.id, choice, 0).unwrap().map(|_| choice);
         let winners: Vec<Choice> = std::thread::scope(|threads| {
             let racers: Vec<_> =
@@ -44,8 +49,8 @@ fn of_racing_deciders_one_wins_and_the_arguments_go() {
             racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
         });
         match winners[..] {
-            [Choice::Allow(scope)] => assert_eq!(ticket.status(500), Status::Approved(scope)),
-            [Choice::Deny] => assert_eq!(ticket.status(500), Status::Denied),
+            [Choice::Allow(scope)] => assert_eq!(ticket.status(500), TicketStatus::Approved(scope)),
+            [Choice::Deny] => assert_eq!(ticket.status(500), TicketStatus::Denied),
             _ => panic!("{winners:?}"),
         }
         assert!(!home.holds_arguments());
@@ -58,12 +63,12 @@ fn expired_and_withdrawn_requests_cannot_be_decided() {
     let (store, expired, withdrawn) = (home.store(), request(), request());
     let ticket = store.submit(&expired).unwrap();
     drop(store.submit(&withdrawn).unwrap());
-    assert_eq!(ticket.status(100), Status::Expired);
+    assert_eq!(ticket.status(100), TicketStatus::Expired);
     assert!(!home.holds_arguments());
     for id in [&expired.id, &withdrawn.id] {
         assert_eq!(store.decide(id, Choice::Allow(Scope::Once), 0).unwrap(), None);
     }
-    assert_eq!(ticket.status(0), Status::Expired);
+    assert_eq!(ticket.status(0), TicketStatus::Expired);
 }
 
 #[test]
@@ -84,6 +89,8 @@ fn an_id_is_never_a_path() {
     let outside = home.0.path().join("config.json");
     files::replace(&outside, &serde_json::to_vec(&request()).unwrap()).unwrap();
     assert_eq!(home.store().decide("../../config", Choice::Deny, 0).unwrap(), None);
-    assert!(home.store().submit(&Request { id: "../../config".into(), ..request() }).is_err());
+    assert!(
+        home.store().submit(&ApprovalRequest { id: "../../config".into(), ..request() }).is_err()
+    );
     assert!(outside.exists());
 }

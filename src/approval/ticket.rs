@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Choice, PENDING, Request, Scope};
+use super::{ApprovalRequest, Choice, PENDING, Scope};
 use crate::base::{crypto, files};
 
 const ALIVE: &str = "alive";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Status {
+pub enum TicketStatus {
     Pending,
     /// Decided before it expired. How long that lasts is the session's business.
     Approved(Scope),
@@ -28,7 +28,7 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    pub(super) fn issue(folder: Arc<Folder>, request: &Request) -> io::Result<Self> {
+    pub(super) fn issue(folder: Arc<Folder>, request: &ApprovalRequest) -> io::Result<Self> {
         let id = &request.id;
         if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
             return Err(io::Error::other("its id is malformed"));
@@ -47,16 +47,16 @@ impl Ticket {
     }
 
     /// Once it is no longer `Pending`, the answer stays the same.
-    pub fn status(&self, now_ms: u64) -> Status {
+    pub fn status(&self, now_ms: u64) -> TicketStatus {
         if now_ms >= self.expires_ms {
             let _ = fs::remove_file(&self.file);
         } else if self.file.exists() {
-            return Status::Pending;
+            return TicketStatus::Pending;
         }
         match Choice::all().find(|choice| self.file.with_extension(choice.word()).exists()) {
-            Some(Choice::Allow(scope)) => Status::Approved(scope),
-            Some(Choice::Deny) => Status::Denied,
-            None => Status::Expired,
+            Some(Choice::Allow(scope)) => TicketStatus::Approved(scope),
+            Some(Choice::Deny) => TicketStatus::Denied,
+            None => TicketStatus::Expired,
         }
     }
 }
@@ -79,7 +79,7 @@ pub(super) struct Folder {
 impl Folder {
     pub fn create(root: &Path) -> io::Result<Self> {
         let path = root.join(crypto::random_hex::<8>().map_err(io::Error::other)?);
-        Ok(Self { _alive: files::lock(&path.join(ALIVE), super::LOCK_PATIENCE)?, path })
+        Ok(Self { _alive: files::lock(&path.join(ALIVE), super::LOCK_TIMEOUT)?, path })
     }
 
     pub fn has_owner(path: &Path) -> io::Result<bool> {

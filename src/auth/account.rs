@@ -12,7 +12,7 @@ use super::store::Tokens;
 use crate::base::clock::unix_ms;
 use crate::base::{Error, Result, lock, warn};
 use crate::config::{Remote, Settings};
-use crate::http::client::Client;
+use crate::http::client::HttpClient;
 
 /// Every refresh in progress holds a read lock on this.
 static REFRESHES: RwLock<()> = RwLock::new(());
@@ -38,7 +38,7 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn new(settings: &Settings, remote: &Remote, http: Client) -> Result<Self> {
+    pub fn new(settings: &Settings, remote: &Remote, http: HttpClient) -> Result<Self> {
         Ok(Self { client: OAuthClient::new(settings, remote, http)?, unsaved: Mutex::default() })
     }
 

@@ -4,15 +4,15 @@ use super::challenge::scope_union;
 use super::discovery::Metadata;
 use super::http::{OAuthHttp, canonical, origin_of};
 use super::registration::Registration;
-use super::store::Store;
+use super::store::TokenStore;
 use crate::base::{Error, Result, crypto, variable};
 use crate::config::{Auth, OAuth2, Remote, Settings};
-use crate::http::client::{Client, Url};
+use crate::http::client::{HttpClient, Url};
 use crate::secrets::{REDACTED, Scanner};
 
 pub struct OAuthClient {
     pub http: OAuthHttp,
-    pub store: Store,
+    pub store: TokenStore,
     /// All empty if the profile has no `auth.oauth2`.
     pub oauth: OAuth2,
     /// Identifies the server in files: its origin and a hash of its URL, whose path may hold a
@@ -23,13 +23,13 @@ pub struct OAuthClient {
 }
 
 impl OAuthClient {
-    pub fn new(settings: &Settings, remote: &Remote, client: Client) -> Result<Self> {
+    pub fn new(settings: &Settings, remote: &Remote, client: HttpClient) -> Result<Self> {
         let url = Url::parse(&remote.url)?;
         let digest = crypto::short_hash(canonical(&url).trim_end_matches('/').as_bytes(), 16);
         Ok(Self {
             server: format!("{}#{digest}", url.origin()),
             http: OAuthHttp { client, server: url, headers: remote.headers.clone() },
-            store: Store { dir: settings.state_dir.clone() },
+            store: TokenStore { dir: settings.state_dir.clone() },
             oauth: match &remote.auth {
                 Auth::OAuth2(oauth) => (**oauth).clone(),
                 _ => OAuth2::default(),

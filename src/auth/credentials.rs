@@ -11,7 +11,7 @@ use super::{command, grant};
 use crate::base::clock::unix_ms;
 use crate::base::{Context, Error, Result, lock};
 use crate::config::{Auth, OAuthFlow, Remote, Settings, TokenCommand};
-use crate::http::client::Client;
+use crate::http::client::HttpClient;
 
 /// How soon a relay notices a `login` or `logout`.
 const REREAD_MS: u64 = 1000;
@@ -46,7 +46,7 @@ struct Cache {
 
 impl Credentials {
     /// Chooses the source of tokens. It reads no file and sends nothing.
-    pub fn new(settings: &Settings, remote: &Remote, client: Client) -> Result<Self> {
+    pub fn new(settings: &Settings, remote: &Remote, client: HttpClient) -> Result<Self> {
         let source = match &remote.auth {
             Auth::Unconfigured => Source::Login { is_required: false },
             Auth::OAuth2(oauth) => match oauth.flow {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::excerpt::{excerpt, excerpt_suffix};
 use super::fields::Fields;
 use crate::base::{Context, Error, Result};
-use crate::http::client::{COMPRESSED, Client, Request, Response, Url};
+use crate::http::client::{COMPRESSED, HttpClient, Request, Response, Url};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
@@ -16,7 +16,7 @@ pub const JSON: &str = "application/json";
 pub const FORM: &str = "application/x-www-form-urlencoded";
 
 pub struct OAuthHttp {
-    pub client: Client,
+    pub client: HttpClient,
     /// The MCP server.
     pub server: Url,
     /// The profile's headers. They go to every path of the server's origin, because a reverse proxy

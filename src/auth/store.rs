@@ -82,11 +82,11 @@ impl Tokens {
     }
 }
 
-pub struct Store {
+pub struct TokenStore {
     pub dir: PathBuf,
 }
 
-impl Store {
+impl TokenStore {
     /// Locks the login's files. Hold the lock from reading a file until its replacement is written.
     pub fn lock(&self) -> Result<File> {
         files::lock(&self.dir.join(LOCK), LOCK_TIMEOUT).context(|| "cannot lock the login's files")

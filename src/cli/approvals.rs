@@ -2,16 +2,16 @@
 
 use std::io::{self, Write};
 
-use super::args::{Args, Command, Exit, Flag, JSON, NO, YES};
+use super::args::{Args, EXIT_FAILURE, EXIT_SUCCESS, Exit, Flag, JSON, Subcommand};
 use super::output;
-use crate::approval::{Choice, Request, Scope, Store};
+use crate::approval::{ApprovalRequest, ApprovalStore, Choice, Scope};
 use crate::base::clock::unix_ms;
 use crate::base::text::{shorten, visible};
 use crate::base::warn;
 use crate::config::Home;
 
-pub const COMMANDS: &[Command] = &[
-    Command {
+pub const COMMANDS: &[Subcommand] = &[
+    Subcommand {
         name: "approvals",
         operands: "",
         summary: "List the calls of all servers that wait for approval",
@@ -19,7 +19,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[JSON],
         run: list,
     },
-    Command {
+    Subcommand {
         name: "approve",
         operands: "ID",
         summary: "Let a waiting call through when the agent retries it",
@@ -31,7 +31,7 @@ pub const COMMANDS: &[Command] = &[
         )]],
         run: approve,
     },
-    Command {
+    Subcommand {
         name: "deny",
         operands: "ID",
         summary: "Refuse a waiting call",
@@ -43,7 +43,7 @@ pub const COMMANDS: &[Command] = &[
 
 fn list(args: &Args) -> Exit {
     let now_ms = unix_ms();
-    let requests = Store::new(&Home::locate()?).pending(now_ms)?;
+    let requests = ApprovalStore::new(&Home::locate()?).pending(now_ms)?;
     output::stream(|out| {
         if args.has("--json") {
             return requests.iter().try_for_each(|request| {
@@ -61,7 +61,7 @@ fn list(args: &Args) -> Exit {
         }
         writeln!(out, "Decide with `mcp-guardian approve ID` or `mcp-guardian deny ID`.")
     })?;
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
 fn approve(args: &Args) -> Exit {
@@ -71,13 +71,13 @@ fn approve(args: &Args) -> Exit {
 
 fn decide(args: &Args, choice: Choice) -> Exit {
     let [id] = args.operands()?;
-    let Some(request) = Store::new(&Home::locate()?).decide(&id, choice, unix_ms())? else {
+    let Some(request) = ApprovalStore::new(&Home::locate()?).decide(&id, choice, unix_ms())? else {
         warn(format!(
             "`{}` is not pending: it is unknown, decided or expired, or its session has ended \
              (`mcp-guardian approvals` lists what waits, and `trust` accepts a changed tool)",
             shorten(&id, 64)
         ));
-        return Ok(NO);
+        return Ok(EXIT_FAILURE);
     };
     let outcome = match choice {
         Choice::Allow(Scope::Once) => "approved once; ask the agent to retry the call",
@@ -94,10 +94,10 @@ fn decide(args: &Args, choice: Choice) -> Exit {
     output::stream(|out| {
         writeln!(out, "{id}  {outcome}{trust}").and_then(|()| describe(&request, out))
     })?;
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
-fn describe(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+fn describe(request: &ApprovalRequest, out: &mut dyn Write) -> io::Result<()> {
     let facts = [
         ("server", request.server.as_str()),
         ("tool", &request.tool),

@@ -7,12 +7,12 @@ use std::str::FromStr;
 use crate::base::text::did_you_mean;
 use crate::base::{Error, Result};
 
-/// `Ok` carries the exit status: [`YES`], [`NO`] or a server's own. An error is status 2.
+/// `Ok` carries the exit status: [`EXIT_SUCCESS`], [`EXIT_FAILURE`] or a server's own. An error is status 2.
 pub type Exit = Result<u8>;
-pub const YES: u8 = 0;
-pub const NO: u8 = 1;
+pub const EXIT_SUCCESS: u8 = 0;
+pub const EXIT_FAILURE: u8 = 1;
 
-pub struct Command {
+pub struct Subcommand {
     pub name: &'static str,
     /// What follows the flags in the usage line, as in `ID` or `[-- COMMAND…]`.
     pub operands: &'static str,
@@ -41,14 +41,14 @@ impl Flag {
 
 pub const JSON: &[Flag] = &[Flag::switch("--json", "Print JSON")];
 
-impl Command {
+impl Subcommand {
     pub fn all_flags(&self) -> impl Iterator<Item = &'static Flag> {
         self.flags.iter().copied().flatten()
     }
 }
 
 pub struct Args {
-    command: &'static Command,
+    command: &'static Subcommand,
     flags: Vec<(&'static str, OsString)>,
     operands: Vec<OsString>,
     /// The words after `--`.
@@ -62,7 +62,7 @@ pub fn split_flag(word: &OsStr) -> Option<(&str, Option<&str>)> {
 }
 
 impl Args {
-    pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Self> {
+    pub fn parse(command: &'static Subcommand, words: Vec<OsString>) -> Result<Self> {
         let mut args =
             Self { command, flags: Vec::new(), operands: Vec::new(), server_command: Vec::new() };
         let mut words = words.into_iter();

@@ -1,8 +1,8 @@
 //! The text of `--help`.
 
-use super::args::Command;
+use super::args::Subcommand;
 
-pub fn overview(commands: impl Iterator<Item = &'static Command>) -> String {
+pub fn overview(commands: impl Iterator<Item = &'static Subcommand>) -> String {
     let rows = commands.map(|command| (command.name.to_owned(), command.summary));
     format!(
         "mcp-guardian stands between an MCP client and a server. It judges each tool call and keeps a receipt.\n\n\
@@ -15,7 +15,7 @@ pub fn overview(commands: impl Iterator<Item = &'static Command>) -> String {
     )
 }
 
-pub fn page(command: &Command) -> String {
+pub fn page(command: &Subcommand) -> String {
     let rows = command.all_flags().map(|flag| (format!("{} {}", flag.name, flag.value), flag.help));
     let usage = format!("mcp-guardian {} [OPTIONS] {}", command.name, command.operands);
     format!(

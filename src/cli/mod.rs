@@ -18,11 +18,11 @@ mod test_server;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use self::args::{Args, Command, Exit, YES, split_flag};
+use self::args::{Args, EXIT_SUCCESS, Exit, Subcommand, split_flag};
 use crate::base::text::did_you_mean;
 use crate::base::{Error, Result, VERSION, warn};
 
-const GROUPS: &[&[Command]] = &[
+const GROUPS: &[&[Subcommand]] = &[
     relay::COMMANDS,
     serve::COMMANDS,
     login::COMMANDS,
@@ -51,7 +51,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.unwrap_or(2))
 }
 
-fn commands() -> impl Iterator<Item = &'static Command> {
+fn commands() -> impl Iterator<Item = &'static Subcommand> {
     GROUPS.iter().copied().flatten()
 }
 
@@ -66,20 +66,20 @@ fn dispatch(mut words: Vec<OsString>) -> Exit {
     }
     let asks_for_help = take_switch(&mut words, &["help", "h"]).is_some();
     if take_switch(&mut words, &["version", "V"]).is_some() {
-        return output::print(format!("mcp-guardian {VERSION}\n")).map(|()| YES);
+        return output::print(format!("mcp-guardian {VERSION}\n")).map(|()| EXIT_SUCCESS);
     }
     let name = take_command_name(&mut words);
     if asks_for_help && name.is_none() {
-        return output::print(help::overview(commands())).map(|()| YES);
+        return output::print(help::overview(commands())).map(|()| EXIT_SUCCESS);
     }
     let command = find_command(name.as_deref().unwrap_or("run"))?;
     if asks_for_help {
-        return output::print(help::page(command)).map(|()| YES);
+        return output::print(help::page(command)).map(|()| EXIT_SUCCESS);
     }
     (command.run)(&Args::parse(command, words)?)
 }
 
-fn find_command(name: &str) -> Result<&'static Command> {
+fn find_command(name: &str) -> Result<&'static Subcommand> {
     commands().find(|command| command.name == name).ok_or_else(|| {
         let hint = did_you_mean(name, commands().map(|command| command.name));
         Error::new(format!(
@@ -121,7 +121,7 @@ fn take_switch(words: &mut Vec<OsString>, names: &[&str]) -> Option<String> {
 fn own_words(words: &[OsString]) -> impl Iterator<Item = usize> {
     let takes_value = |word: &OsString| {
         let Some((name, None)) = split_flag(word) else { return false };
-        let mut flags = commands().flat_map(Command::all_flags);
+        let mut flags = commands().flat_map(Subcommand::all_flags);
         flags.any(|flag| flag.name[2..] == *name.trim_start_matches('-') && !flag.value.is_empty())
     };
     let next = move |&at: &usize| Some(at + 1 + usize::from(takes_value(words.get(at)?)));

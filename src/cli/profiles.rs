@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::args::{Args, Command, Exit, JSON, YES};
+use super::args::{Args, EXIT_SUCCESS, Exit, JSON, Subcommand};
 use super::output;
 use crate::base::text::visible;
 use crate::config::{Home, PolicySource, Profile};
 
-pub const COMMANDS: &[Command] = &[Command {
+pub const COMMANDS: &[Subcommand] = &[Subcommand {
     name: "profiles",
     operands: "",
     summary: "List the profiles, and what is wrong with any of them",
@@ -46,7 +46,7 @@ fn run(args: &Args) -> Exit {
             |row: &Row| format!("{:width$}  {}\n", visible(&row.name), visible(&row.details()));
         output::print(rows.iter().map(line).collect::<String>())?;
     }
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
 impl Row {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use super::args::{Args, Command, Exit, Flag, YES};
+use super::args::{Args, EXIT_SUCCESS, Exit, Flag, Subcommand};
 use super::output;
 use crate::base::{Context, Error, Result, spawn};
 use crate::config::{GatewayTls, Home, gateway_settings};
 use crate::gateway::{Gateway, SessionLimits};
 use crate::http::client::tls;
-use crate::http::server::Server;
+use crate::http::server::HttpServer;
 use crate::sys::signals::{self, Signal};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8787";
@@ -21,7 +21,7 @@ const REAP_EVERY: Duration = Duration::from_millis(500);
 /// How long the last responses may take once every session is closed.
 const LAST_RESPONSES: Duration = Duration::from_secs(2);
 
-pub const COMMANDS: &[Command] = &[Command {
+pub const COMMANDS: &[Subcommand] = &[Subcommand {
     name: "serve",
     operands: "",
     summary: "Run the HTTP gateway and the dashboard",
@@ -64,7 +64,7 @@ fn serve(args: &Args) -> Exit {
     }
     crate::sys::process::allow_many_files();
     let tls = settings.tls.as_ref().map(tls_config).transpose()?;
-    let mut server = Server::bind(address)
+    let mut server = HttpServer::bind(address)
         .context(|| format!("cannot listen on {address} (--listen chooses another address)"))?;
     server.tls = tls;
 
@@ -94,7 +94,7 @@ fn serve(args: &Args) -> Exit {
     gateway.close();
     server.stop();
     let _ = finished.recv_timeout(LAST_RESPONSES);
-    started.map(|()| YES)
+    started.map(|()| EXIT_SUCCESS)
 }
 
 fn listen_address(args: &Args) -> Result<SocketAddr> {
@@ -117,7 +117,7 @@ fn tls_config(files: &GatewayTls) -> Result<Arc<rustls::ServerConfig>> {
         .context(|| "cannot use `mcp.tls`")
 }
 
-fn print_banner(server: &Server, gateway: &Gateway, home: &Home) -> Result<()> {
+fn print_banner(server: &HttpServer, gateway: &Gateway, home: &Home) -> Result<()> {
     let scheme = if server.tls.is_some() { "https" } else { "http" };
     let base = format!("{scheme}://{}", server.local_address());
     let mut text = format!("Listening on {}\n", server.address());

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::args::{Args, Command, Exit, YES};
+use super::args::{Args, EXIT_SUCCESS, Exit, Subcommand};
 use crate::base::{Context, VERSION};
 use crate::json::{Document, Json, Kind, quote};
 use crate::protocol::{
@@ -10,7 +10,7 @@ use crate::protocol::{
     RequestId, error_reply, meta, result_reply, unsupported_revision_reply,
 };
 
-pub const COMMANDS: &[Command] = &[Command {
+pub const COMMANDS: &[Subcommand] = &[Subcommand {
     name: "test-server",
     operands: "",
     summary: "Serve read_file, write_file and delete_file on stdio, without touching the disk",
@@ -72,7 +72,7 @@ fn run(_: &Args) -> Exit {
             break;
         }
     }
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
 fn answer_line(frame: Frame<'_>) -> Option<String> {

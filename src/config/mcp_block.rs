@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::id;
 use super::reference::ReferenceExpander;
-use super::settings::{GatewayTls, Tls, Upstream};
+use super::settings::{GatewayTls, Tls, UpstreamConfig};
 use super::source::KeyPath;
 use super::upstream::{AuthBlock, Transport, UpstreamBlock};
 use super::values::{Ordered, not_null};
@@ -116,12 +116,12 @@ impl ServerBlock {
         &self,
         place: &KeyPath<'_>,
         expander: &mut ReferenceExpander,
-    ) -> Result<Upstream> {
+    ) -> Result<UpstreamConfig> {
         let upstream = self.upstream();
         if matches!(upstream.transport(), Some(Transport::Stdio | Transport::Mock)) {
-            return upstream.stdio(place, expander).map(Upstream::Stdio);
+            return upstream.stdio(place, expander).map(UpstreamConfig::Stdio);
         }
         let auth = self.auth.resolve(&place.inside("auth"), expander)?;
-        upstream.remote(place, "target", auth, expander).map(Upstream::remote)
+        upstream.remote(place, "target", auth, expander).map(UpstreamConfig::remote)
     }
 }

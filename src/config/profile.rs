@@ -10,7 +10,9 @@ use super::reference::ReferenceExpander;
 use super::source::{KeyPath, Source};
 use super::upstream::{AuthBlock, Transport, UpstreamBlock};
 use super::values::not_null;
-use super::{Auth, GovernanceLayer, Home, PolicySource, Remote, ServerState, Stdio, Upstream, id};
+use super::{
+    Auth, GovernanceLayer, Home, PolicySource, Remote, ServerState, Stdio, UpstreamConfig, id,
+};
 use crate::base::files::directory_of;
 use crate::base::text::did_you_mean;
 use crate::base::wildcard::Wildcard;
@@ -137,14 +139,17 @@ impl Profile {
         })
     }
 
-    pub(super) fn upstream(&self, expander: &mut ReferenceExpander) -> Result<Option<Upstream>> {
+    pub(super) fn upstream(
+        &self,
+        expander: &mut ReferenceExpander,
+    ) -> Result<Option<UpstreamConfig>> {
         Ok(match self.content.upstream.transport() {
             None => None,
             Some(Transport::Stdio | Transport::Mock) => {
-                Some(Upstream::Stdio(self.stdio(expander)?))
+                Some(UpstreamConfig::Stdio(self.stdio(expander)?))
             }
             Some(Transport::Sse | Transport::Http) => {
-                Some(Upstream::remote(self.remote(expander)?))
+                Some(UpstreamConfig::remote(self.remote(expander)?))
             }
         })
     }

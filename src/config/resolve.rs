@@ -13,7 +13,7 @@ use super::reference::ReferenceExpander;
 use super::states::{all_states, distinct, registered_states};
 use super::{
     Format, Governance, GovernanceLayer, Home, Ordered, PolicySource, Profile, Remote, ServerState,
-    Settings, Source, Stdio, Upstream, credentials, id,
+    Settings, Source, Stdio, UpstreamConfig, credentials, id,
 };
 use crate::base::text::{shell_quote, shorten};
 use crate::base::wildcard::Wildcard;
@@ -121,7 +121,7 @@ impl Selection {
         &self,
         profile: Option<&Profile>,
         expander: &mut ReferenceExpander,
-    ) -> Result<Upstream> {
+    ) -> Result<UpstreamConfig> {
         match (self.command.split_first(), &self.url) {
             (Some(_), Some(_)) => {
                 Err(Error::new("give either --url or a command after `--`, not both"))
@@ -129,14 +129,21 @@ impl Selection {
             (Some((command, args)), None) => {
                 let stdio =
                     profile.map(|profile| profile.stdio(expander)).transpose()?.unwrap_or_default();
-                Ok(Upstream::Stdio(Stdio { command: command.clone(), args: args.into(), ..stdio }))
+                Ok(UpstreamConfig::Stdio(Stdio {
+                    command: command.clone(),
+                    args: args.into(),
+                    ..stdio
+                }))
             }
             (None, Some(url)) => {
                 let parsed = Url::parse(url).context(|| "--url")?;
                 let remote =
                     profile.map(|profile| profile.remote_at(&parsed, expander)).transpose()?;
                 expander.secrets.push(url.clone());
-                Ok(Upstream::remote(Remote { url: url.clone(), ..remote.unwrap_or_default() }))
+                Ok(UpstreamConfig::remote(Remote {
+                    url: url.clone(),
+                    ..remote.unwrap_or_default()
+                }))
             }
             (None, None) => match profile {
                 Some(profile) => profile.upstream(expander)?.ok_or_else(|| {
@@ -158,7 +165,7 @@ impl Selection {
         home: &Home,
         global: &Global,
         profile: Option<&Profile>,
-        upstream: Upstream,
+        upstream: UpstreamConfig,
         mut expander: ReferenceExpander,
         fallback: Option<PolicySource>,
     ) -> Result<Settings> {
@@ -172,12 +179,12 @@ impl Selection {
         let policy = policy.or_else(|| profile?.policy()).or(fallback);
         let mut secrets = expander.secrets;
         let (derived_id, url) = match &upstream {
-            Upstream::Stdio(stdio) => {
+            UpstreamConfig::Stdio(stdio) => {
                 secrets.extend(credentials::in_arguments(&stdio.args).flatten());
                 secrets.extend(credentials::inherited());
                 (id::of_command(stdio), "")
             }
-            Upstream::Remote(remote) => {
+            UpstreamConfig::Remote(remote) => {
                 secrets
                     .extend(Url::parse(&remote.url).ok().and_then(|url| url.basic_authorization()));
                 (id::of_url(&remote.url), remote.url.as_str())

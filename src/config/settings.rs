@@ -19,7 +19,7 @@ pub struct Settings {
     /// The whole `mcp-guardian login …` command, quoted for a shell, that stores tokens where
     /// these settings look for them.
     pub login_command: String,
-    pub upstream: Upstream,
+    pub upstream: UpstreamConfig,
     pub governance: Governance,
     pub masks: Vec<Wildcard>,
     /// Tools that the gates on repeats leave alone.
@@ -109,12 +109,12 @@ impl PolicySource {
 }
 
 #[derive(Clone)]
-pub enum Upstream {
+pub enum UpstreamConfig {
     Stdio(Stdio),
     Remote(Box<Remote>),
 }
 
-impl Upstream {
+impl UpstreamConfig {
     pub(super) fn remote(remote: Remote) -> Self {
         Self::Remote(Box::new(remote))
     }

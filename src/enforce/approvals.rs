@@ -9,7 +9,7 @@ use super::assessor::Assessed;
 use super::definition::{Change, label};
 use super::guard::Guard;
 use super::recorder::Recorder;
-use crate::approval::{self, Scope, Status, Ticket};
+use crate::approval::{self, Scope, Ticket, TicketStatus};
 use crate::base::text::visible;
 use crate::engine::{Answers, CallKey, CallRef, Denial, Finding, Grant, Now};
 use crate::facts::Operation;
@@ -145,7 +145,7 @@ impl Approvals {
         let (call, now) = (&question.assessed.call, recorder.now);
         let id = approval::new_id().map_err(|error| error.to_string())?;
         let submit = || {
-            self.guard.assessor.environment.approvals.submit(&approval::Request {
+            self.guard.assessor.environment.approvals.submit(&approval::ApprovalRequest {
                 id: id.clone(),
                 server: self.guard.settings.server_id.clone(),
                 trace_id: recorder.trace_id().to_owned(),
@@ -210,7 +210,7 @@ impl Approvals {
         answers.expire(&live);
         self.settle_each(answers, recorder, |pending, _| {
             match pending.ticket.as_ref().map(|ticket| ticket.status(now_ms)) {
-                Some(Status::Pending) | None if live.contains(&pending.expires_ms) => None,
+                Some(TicketStatus::Pending) | None if live.contains(&pending.expires_ms) => None,
                 _ => Some(pending.close(Answer::Expired)),
             }
         })
@@ -337,9 +337,9 @@ impl Pending {
     /// Takes the question from the operator. If the operator was quicker, that answer counts.
     fn close(&self, otherwise: Answer) -> Answer {
         match self.ticket.as_ref().map(|ticket| ticket.status(u64::MAX)) {
-            Some(Status::Approved(scope)) => Answer::Approved(scope),
-            Some(Status::Denied) => Answer::Denied,
-            Some(Status::Pending | Status::Expired) | None => otherwise,
+            Some(TicketStatus::Approved(scope)) => Answer::Approved(scope),
+            Some(TicketStatus::Denied) => Answer::Denied,
+            Some(TicketStatus::Pending | TicketStatus::Expired) | None => otherwise,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use super::model::Subject;
+use super::model::ItemKind;
 use super::names::{Rank, Role, folded, key_meaning};
 use crate::json::{Json, Kind};
 
@@ -78,7 +78,7 @@ fn walk<'a>(
         }
         let (role, rank) = key_meaning(&key);
         let maps_files = kind == Kind::Object
-            && matches!(role, Role::Holds(Subject::Path, _))
+            && matches!(role, Role::Holds(ItemKind::Path, _))
             && is_map_of_files(&key, value);
         let is_content = is_file_map && is_file_name(&key);
         if !is_content && (maps_files || kind != Kind::Object) {

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::model::{Access, Subject};
+use super::model::{Access, ItemKind};
 use crate::base::Result;
 use crate::config::{Format, Ordered, Source};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct CatalogueEntry {
     pub kind: ToolKind,
     #[serde(default)]
     arguments: HashMap<String, Usage>,
@@ -41,31 +41,31 @@ enum Usage {
     Sql,
 }
 
-impl Entry {
+impl CatalogueEntry {
     pub fn find(tool: &str) -> Option<&'static Self> {
         // A test proves that the built-in text parses.
-        static ENTRIES: LazyLock<HashMap<String, Entry>> =
+        static ENTRIES: LazyLock<HashMap<String, CatalogueEntry>> =
             LazyLock::new(|| parse().into_iter().flatten().collect());
         ENTRIES.get(tool)
     }
 
     /// What a top-level argument holds and, for a path, what the tool does to it.
-    pub fn argument(&self, key: &str) -> Option<(Subject, Option<Access>)> {
+    pub fn argument(&self, key: &str) -> Option<(ItemKind, Option<Access>)> {
         Some(match self.arguments.get(key)? {
-            Usage::Read => (Subject::Path, Some(Access::Read)),
-            Usage::Copy => (Subject::Path, Some(Access::Copy)),
-            Usage::Write => (Subject::Path, Some(Access::Write)),
-            Usage::Remove => (Subject::Path, Some(Access::Remove)),
-            Usage::Command => (Subject::Command, None),
-            Usage::Url => (Subject::Url, None),
-            Usage::Sql => (Subject::Sql, None),
+            Usage::Read => (ItemKind::Path, Some(Access::Read)),
+            Usage::Copy => (ItemKind::Path, Some(Access::Copy)),
+            Usage::Write => (ItemKind::Path, Some(Access::Write)),
+            Usage::Remove => (ItemKind::Path, Some(Access::Remove)),
+            Usage::Command => (ItemKind::Command, None),
+            Usage::Url => (ItemKind::Url, None),
+            Usage::Sql => (ItemKind::Sql, None),
         })
     }
 }
 
-fn parse() -> Result<Vec<(String, Entry)>> {
+fn parse() -> Result<Vec<(String, CatalogueEntry)>> {
     let source = Source::parse(include_str!("catalogue.yml"), "the catalogue", Format::Yaml)?;
-    let servers: Ordered<Ordered<Entry>> = source.decode()?;
+    let servers: Ordered<Ordered<CatalogueEntry>> = source.decode()?;
     Ok(servers.0.into_iter().flat_map(|(_, tools)| tools.0).collect())
 }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use super::arguments::{Argument, each_argument};
 use super::command_text::command_texts;
 use super::disk::{Environment, leads_out};
-use super::model::{Access, Basis, Fact, Facts, Item, PathFact, Subject};
-use super::names::{Effect, Rank, Role, is_cwd_key, same_key};
+use super::model::{Access, Basis, Fact, Facts, Item, ItemKind, PathFact};
+use super::names::{Rank, Role, ToolEffect, is_cwd_key, same_key};
 use super::path::{MAX_PATH_BYTES, after_file_scheme};
 use super::request::{Operation, Request};
 use super::script::ScriptReader;
@@ -25,7 +25,7 @@ const READING_OPERATIONS: [&str; 4] = ["SELECT", "SHOW", "DESCRIBE", "EXPLAIN"];
 #[derive(Default, Clone, Copy)]
 pub struct Declared<'p> {
     /// From `path_keys`, `command_keys`, `url_keys` and `sql_keys`.
-    pub keys: &'p [(Subject, String)],
+    pub keys: &'p [(ItemKind, String)],
     /// Where the rule starts a relative path, if it checks paths.
     pub root: Option<&'p Path>,
 }
@@ -57,7 +57,7 @@ pub fn describe<'a>(
         // Ignore a `readOnlyHint` of true here: a server could set it falsely to write to our config.
         may_write: match request.operation {
             Operation::CallTool => {
-                tool.read_only_hint == Some(false) || tool.traits().effect != Effect::Reads
+                tool.read_only_hint == Some(false) || tool.traits().effect != ToolEffect::Reads
             }
             operation => operation == Operation::Unknown,
         },
@@ -100,10 +100,10 @@ impl<'a> Describer<'_, 'a> {
         let mut is_declared = false;
         // The policy, the catalogue and the name each add facts. None of them takes one away.
         for (subject, rank) in [
-            (Subject::Path, Rank::Folder),
-            (Subject::Command, Rank::Command),
-            (Subject::Url, Rank::Url),
-            (Subject::Sql, Rank::Query),
+            (ItemKind::Path, Rank::Folder),
+            (ItemKind::Command, Rank::Command),
+            (ItemKind::Url, Rank::Url),
+            (ItemKind::Sql, Rank::Query),
         ] {
             let mut keys = self.declared.keys.iter();
             let declares = keys.any(|(own, key)| *own == subject && same_key(key, &argument.key));
@@ -118,12 +118,12 @@ impl<'a> Describer<'_, 'a> {
             }
             is_declared |= declares;
             match (subject, basis) {
-                (Subject::Path, _) => {
+                (ItemKind::Path, _) => {
                     self.add_paths(argument, basis, catalogued.and_then(|(_, access)| access))?;
                 }
-                (Subject::Command, Some(basis)) => self.add_commands(argument, basis)?,
-                (Subject::Url, Some(basis)) => self.add_texts(argument, basis, Item::Url)?,
-                (Subject::Sql, Some(basis)) => self.add_texts(argument, basis, Item::Sql)?,
+                (ItemKind::Command, Some(basis)) => self.add_commands(argument, basis)?,
+                (ItemKind::Url, Some(basis)) => self.add_texts(argument, basis, Item::Url)?,
+                (ItemKind::Sql, Some(basis)) => self.add_texts(argument, basis, Item::Sql)?,
                 (_, None) => {}
             }
         }
@@ -172,12 +172,12 @@ impl<'a> Describer<'_, 'a> {
     fn path_basis(&self, argument: &Argument<'_, 'a>, text: &str) -> Option<Basis> {
         let traits = self.tool.traits();
         let may_be_relative = match argument.role {
-            Role::Holds(Subject::Url, _) if self.operation == Operation::ReadResource => {
+            Role::Holds(ItemKind::Url, _) if self.operation == Operation::ReadResource => {
                 let text = text.trim_start();
                 let is_file = after_file_scheme(text).is_some() || text.starts_with(['/', '~']);
                 return is_file.then_some(Basis::Known);
             }
-            Role::Holds(Subject::Url, _) => {
+            Role::Holds(ItemKind::Url, _) => {
                 after_file_scheme(text.trim_start())?;
                 let is_alone = argument.value.items().next().is_none();
                 return Some(if is_alone { Basis::Known } else { Basis::Guessed });
@@ -240,21 +240,21 @@ fn is_mutating(tool: &Tool, facts: &Facts<'_>) -> bool {
     let traits = tool.traits();
     let of = |subject| facts.touched.iter().filter(move |fact| fact.item.subject() == subject);
     let is_sql = |fact: &&Fact<'_>| {
-        traits.effect == Effect::Either || traits.takes_sql || !same_key(&fact.key, "query")
+        traits.effect == ToolEffect::Either || traits.takes_sql || !same_key(&fact.key, "query")
     };
-    let mut queries = of(Subject::Sql).filter(is_sql).peekable();
+    let mut queries = of(ItemKind::Sql).filter(is_sql).peekable();
     let has_query = queries.peek().is_some();
-    if traits.effect == Effect::Changes || queries.any(|query| !only_reads(query.item.text())) {
+    if traits.effect == ToolEffect::Changes || queries.any(|query| !only_reads(query.item.text())) {
         return true;
     }
     let has = |key| facts.arguments.get(key).is_some();
     match facts.arguments.get_str("method") {
-        _ if traits.effect == Effect::Reads => false,
+        _ if traits.effect == ToolEffect::Reads => false,
         Some(method) => {
             !["GET", "HEAD", "OPTIONS"].iter().any(|it| method.eq_ignore_ascii_case(it))
         }
         None if has_query => false,
-        None => of(Subject::Url).next().is_none() || has("body") || has("data"),
+        None => of(ItemKind::Url).next().is_none() || has("body") || has("data"),
     }
 }
 

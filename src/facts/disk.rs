@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::model::{Destination, Reading, Start};
 use super::path::{MAX_PATH_BYTES, expand, normalize, tidied};
-use crate::approval::Store;
-use crate::config::{Settings, Upstream};
+use crate::approval::ApprovalStore;
+use crate::config::{Settings, UpstreamConfig};
 use crate::secrets::Scanner;
 use crate::syntax::shell::program_name;
 
@@ -21,15 +21,15 @@ pub struct Environment {
     pub(super) guardian_home: PathBuf,
     /// The name of our own executable, which may have been renamed.
     pub(super) own_name: Option<String>,
-    pub approvals: Store,
+    pub approvals: ApprovalStore,
     pub scanner: Scanner,
 }
 
 impl Environment {
     pub fn of(settings: &Settings) -> Self {
         let (cwd, args) = match &settings.upstream {
-            Upstream::Stdio(server) => (server.cwd.as_deref(), &*server.args),
-            Upstream::Remote(_) => (None, &[][..]),
+            UpstreamConfig::Stdio(server) => (server.cwd.as_deref(), &*server.args),
+            UpstreamConfig::Remote(_) => (None, &[][..]),
         };
         let user_home = std::env::home_dir();
         let mut server_folders = vec![real_path(cwd.unwrap_or(Path::new(".")))];
@@ -46,7 +46,7 @@ impl Environment {
             user_home,
             guardian_home: settings.home.path().to_owned(),
             own_name: std::env::current_exe().ok().and_then(name_of),
-            approvals: Store::new(&settings.home),
+            approvals: ApprovalStore::new(&settings.home),
             scanner: Scanner::new(&settings.secrets),
         }
     }

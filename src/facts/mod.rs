@@ -20,8 +20,8 @@ mod tool;
 pub use describe::{Declared, describe};
 pub use disk::Environment;
 pub use model::{
-    Access, Basis, Destination, Fact, Facts, Item, OperatorAction, PathFact, Reading, Start,
-    Subject,
+    Access, Basis, Destination, Fact, Facts, Item, ItemKind, OperatorAction, PathFact, Reading,
+    Start,
 };
 pub use request::{Operation, Request};
 pub use tool::Tool;

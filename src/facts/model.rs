@@ -59,7 +59,7 @@ pub enum Item<'a> {
 
 /// The kinds of [`Item`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Subject {
+pub enum ItemKind {
     Path,
     Command,
     Url,
@@ -125,12 +125,12 @@ pub enum OperatorAction {
 }
 
 impl Item<'_> {
-    pub fn subject(&self) -> Subject {
+    pub fn subject(&self) -> ItemKind {
         match self {
-            Self::Path(_) => Subject::Path,
-            Self::Command(_) => Subject::Command,
-            Self::Url(_) => Subject::Url,
-            Self::Sql(_) => Subject::Sql,
+            Self::Path(_) => ItemKind::Path,
+            Self::Command(_) => ItemKind::Command,
+            Self::Url(_) => ItemKind::Url,
+            Self::Sql(_) => ItemKind::Sql,
         }
     }
 

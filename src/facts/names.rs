@@ -1,11 +1,11 @@
 //! All that we guess from the names of keys and tools.
 
-use super::model::{Access, Basis, Subject};
+use super::model::{Access, Basis, ItemKind};
 
 /// What a key says about its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    Holds(Subject, Basis),
+    Holds(ItemKind, Basis),
     /// A path in some tools, and a branch or a person in others: `to`, `target`.
     Place,
     /// A path only in a tool that is about files: `name`.
@@ -35,7 +35,7 @@ pub enum Rank {
 /// The keys marked `Known` are those that a policy's checks read by default, so they are part of
 /// the policy format: see `docs/policy-checks.md`.
 pub fn key_meaning(key: &str) -> (Role, Option<Rank>) {
-    use {Basis::*, Subject::*};
+    use {Basis::*, ItemKind::*};
     // Only the end of a key matters, and no word that we look for is this long.
     let mut buffer = [0; 16];
     let mut start = buffer.len();
@@ -117,7 +117,7 @@ const CHANGING: &str = "update edit set put post patch add insert move rename co
 
 /// Whether a tool changes anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
+pub enum ToolEffect {
     Reads,
     /// Its arguments decide: an HTTP method, or SQL.
     Either,
@@ -128,7 +128,7 @@ pub enum Effect {
 #[derive(Debug, Clone, Copy)]
 pub struct Traits {
     /// In doubt, it changes something.
-    pub effect: Effect,
+    pub effect: ToolEffect,
     /// Its `query` is SQL, and not a search text.
     pub takes_sql: bool,
     pub is_about_files: bool,
@@ -145,17 +145,17 @@ impl Traits {
         };
         let has_word = |list| words(tool).any(|word| is_among(word, list));
         let effect = if has_word(ALWAYS_CHANGING) {
-            Effect::Changes
+            ToolEffect::Changes
         } else if words(tool).next().is_some_and(|word| is_among(word, READING_VERBS)) {
-            Effect::Reads
+            ToolEffect::Reads
         } else if has_word(CHANGING) {
-            Effect::Changes
+            ToolEffect::Changes
         } else if has_word(EITHER) {
-            Effect::Either
+            ToolEffect::Either
         } else if has_word(READING_VERBS) || has_word(READING_NOUNS) {
-            Effect::Reads
+            ToolEffect::Reads
         } else {
-            Effect::Changes
+            ToolEffect::Changes
         };
         let name = folded(tool);
         let says = |parts: &str| parts.split(' ').any(|part| name.contains(part));
@@ -273,10 +273,10 @@ mod tests {
     #[test]
     fn tool_names_are_read_word_by_word() {
         for tool in ["read_file", "getCommit", "git_status", "directory-tree"] {
-            assert_eq!(Traits::of(tool).effect, Effect::Reads, "{tool}");
+            assert_eq!(Traits::of(tool).effect, ToolEffect::Reads, "{tool}");
         }
         for tool in ["set_status", "get_or_create", "search_replace", "thread_reply", "forget"] {
-            assert_eq!(Traits::of(tool).effect, Effect::Changes, "{tool}");
+            assert_eq!(Traits::of(tool).effect, ToolEffect::Changes, "{tool}");
         }
     }
 }

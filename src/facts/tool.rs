@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use super::catalogue::{Entry, ToolKind};
-use super::names::{Effect, Traits};
+use super::catalogue::{CatalogueEntry, ToolKind};
+use super::names::{ToolEffect, Traits};
 use crate::json::{Document, Edits, Json, Kind};
 use crate::schema::{LenientReading, Schema, Validation};
 
@@ -18,7 +18,7 @@ pub struct Tool {
     input_schema: Option<String>,
     compiled: OnceLock<Result<Schema, String>>,
     /// Worked out on the first call, since most tools of a long list are never called.
-    profile: OnceLock<(Traits, Option<&'static Entry>)>,
+    profile: OnceLock<(Traits, Option<&'static CatalogueEntry>)>,
 }
 
 impl Tool {
@@ -54,7 +54,7 @@ impl Tool {
     /// the catalogue or its name.
     pub fn may_mutate(&self) -> bool {
         self.read_only_hint
-            .map_or(self.traits().effect != Effect::Reads, |is_read_only| !is_read_only)
+            .map_or(self.traits().effect != ToolEffect::Reads, |is_read_only| !is_read_only)
     }
 
     /// The memory that its definition takes.
@@ -66,16 +66,16 @@ impl Tool {
         &self.profile().0
     }
 
-    pub(super) fn catalogue_entry(&self) -> Option<&'static Entry> {
+    pub(super) fn catalogue_entry(&self) -> Option<&'static CatalogueEntry> {
         self.profile().1
     }
 
-    fn profile(&self) -> &(Traits, Option<&'static Entry>) {
+    fn profile(&self) -> &(Traits, Option<&'static CatalogueEntry>) {
         self.profile.get_or_init(|| {
-            let (mut traits, entry) = (Traits::of(&self.name), Entry::find(&self.name));
+            let (mut traits, entry) = (Traits::of(&self.name), CatalogueEntry::find(&self.name));
             match entry.map(|entry| entry.kind) {
-                Some(ToolKind::Read | ToolKind::Harmless) => traits.effect = Effect::Reads,
-                Some(ToolKind::Write | ToolKind::Command) => traits.effect = Effect::Changes,
+                Some(ToolKind::Read | ToolKind::Harmless) => traits.effect = ToolEffect::Reads,
+                Some(ToolKind::Write | ToolKind::Command) => traits.effect = ToolEffect::Changes,
                 Some(ToolKind::Sql) => traits.takes_sql = true,
                 Some(ToolKind::Web | ToolKind::Other) | None => {}
             }

@@ -13,7 +13,7 @@ pub use mcp::SessionLimits;
 
 use self::api::Api;
 use self::keys::Keys;
-use self::mcp::Endpoint;
+use self::mcp::McpEndpoint;
 pub use self::origins::Origins;
 use self::runs::Runs;
 use crate::base::clock::unix_ms;
@@ -21,7 +21,7 @@ use crate::base::encoding::percent_decode;
 use crate::base::text::shorten;
 use crate::base::{Context, Result};
 use crate::config::{GatewaySettings, Home};
-use crate::http::server::{Exchange, Head, Rejection, Response};
+use crate::http::server::{Head, HttpExchange, Rejection, Response};
 use crate::json::quote;
 use crate::protocol::ErrorCode;
 
@@ -36,7 +36,7 @@ pub struct Gateway {
     home: Home,
     keys: Keys,
     origins: Origins,
-    endpoints: Vec<Endpoint>,
+    endpoints: Vec<McpEndpoint>,
     runs: Runs,
 }
 
@@ -56,7 +56,7 @@ impl Gateway {
             let id = server.settings.server_id.clone();
             let keys = [&gateway.keys.gateway, &gateway.keys.operator];
             server.settings.secrets.extend(keys.map(String::clone));
-            let endpoint = Endpoint::open(server, limits).context(|| format!("server {id}"));
+            let endpoint = McpEndpoint::open(server, limits).context(|| format!("server {id}"));
             let endpoint = endpoint.inspect_err(|_| gateway.close())?;
             gateway.endpoints.push(endpoint);
         }
@@ -64,7 +64,7 @@ impl Gateway {
     }
 
     pub fn server_ids(&self) -> impl Iterator<Item = &str> {
-        self.endpoints.iter().map(Endpoint::id)
+        self.endpoints.iter().map(McpEndpoint::id)
     }
 
     /// The path of a link that signs one browser in. The code is in the fragment, which browsers
@@ -83,7 +83,7 @@ impl Gateway {
         mcp::close(&self.endpoints);
     }
 
-    pub fn handle(&self, exchange: &mut Exchange<'_>) {
+    pub fn handle(&self, exchange: &mut HttpExchange<'_>) {
         let path = exchange.head().path.clone();
         let segments: Vec<&str> = path.trim_end_matches('/').split('/').skip(1).collect();
         let Err(Rejection { status, reason }) = self.route(exchange, &segments) else { return };
@@ -96,7 +96,7 @@ impl Gateway {
         });
     }
 
-    fn route(&self, exchange: &mut Exchange<'_>, segments: &[&str]) -> Handled {
+    fn route(&self, exchange: &mut HttpExchange<'_>, segments: &[&str]) -> Handled {
         let head = exchange.head();
         self.origins.check(head).map_err(|reason| Rejection::new(403, reason))?;
         let key = head.bearer().to_owned();
@@ -137,7 +137,7 @@ impl Gateway {
         Ok(())
     }
 
-    fn serve_agent(&self, exchange: &mut Exchange<'_>, server: &str, key: &str) -> Handled {
+    fn serve_agent(&self, exchange: &mut HttpExchange<'_>, server: &str, key: &str) -> Handled {
         let field = |name| exchange.head().field(name).map(str::to_owned);
         if let (Some(origin), wanted) = (field("origin"), field("access-control-request-headers")) {
             exchange.add_field("Access-Control-Allow-Origin", &origin);

@@ -23,7 +23,7 @@ pub enum Piece<'a> {
 }
 
 #[derive(Default)]
-pub struct Parser {
+pub struct EventParser {
     /// Empty if the stream cannot be resumed.
     pub last_event_id: Vec<u8>,
     pub retry: Option<Duration>,
@@ -51,7 +51,7 @@ enum Position {
     Value,
 }
 
-impl Parser {
+impl EventParser {
     /// Forgets an unfinished event, ready for the next connection of the same stream.
     pub fn reconnect(&mut self) {
         self.stream = Stream::default();
@@ -155,9 +155,10 @@ mod tests {
     use super::*;
 
     /// The events as `type=data`, which must not depend on how the stream is cut up.
-    fn read(stream: &str) -> (Vec<String>, Parser) {
+    fn read(stream: &str) -> (Vec<String>, EventParser) {
         let mut readings = (1..=stream.len().min(70)).map(|size| {
-            let (mut parser, mut events, mut data) = (Parser::default(), Vec::new(), Vec::new());
+            let (mut parser, mut events, mut data) =
+                (EventParser::default(), Vec::new(), Vec::new());
             for chunk in stream.as_bytes().chunks(size) {
                 parser.feed(chunk, &mut |piece| match piece {
                     Piece::Data(bytes) => data.extend(bytes),

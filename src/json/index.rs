@@ -17,25 +17,25 @@ const FEW_KEYS: usize = 12;
 
 /// An entry for each long value or gap, sorted by start.
 #[derive(Debug, Clone)]
-pub struct Index(Vec<Entry>);
+pub struct ValueIndex(Vec<IndexEntry>);
 
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct IndexEntry {
     start: u32,
     end: u32,
 }
 
 /// What is checked while the index is built.
-pub struct Checks {
+pub struct IndexChecks {
     /// How many levels of arrays and objects are checked, from the outside in.
     pub levels: usize,
     pub allows_repeated_keys: bool,
 }
 
-impl Index {
+impl ValueIndex {
     pub const EMPTY: Self = Self(Vec::new());
 
-    pub fn build(text: &str, checks: Checks) -> Result<Self, ParseError> {
+    pub fn build(text: &str, checks: IndexChecks) -> Result<Self, ParseError> {
         let mut document = Document { text: text.into(), index: Self::EMPTY };
         let start = add_gap(&mut document, 0);
         add_value(&mut document, &checks, start, 0)?;
@@ -44,16 +44,16 @@ impl Index {
 
     fn add_if_long(&mut self, start: usize, end: usize) {
         if end - start >= MIN_INDEXED_BYTES {
-            self.0.push(Entry { start: start as u32, end: end as u32 });
+            self.0.push(IndexEntry { start: start as u32, end: end as u32 });
         }
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[IndexEntry] {
         &self.0
     }
 
     /// The entries inside a container, which are quicker to search than all of them.
-    pub fn inside(&self, container: Range<usize>) -> &[Entry] {
+    pub fn inside(&self, container: Range<usize>) -> &[IndexEntry] {
         if container.len() < MIN_INDEXED_BYTES {
             return &[];
         }
@@ -66,20 +66,20 @@ impl Index {
 
 /// The end of the value that begins at `start`.
 #[inline]
-pub fn skip_value(bytes: &[u8], start: usize, entries: &[Entry]) -> usize {
+pub fn skip_value(bytes: &[u8], start: usize, entries: &[IndexEntry]) -> usize {
     listed_end(entries, start).unwrap_or_else(|| end_of_value(bytes, start))
 }
 
 /// The end of the gap that begins at `start`. Most gaps are short, so it scans before it searches.
 #[inline]
-pub fn skip_gap(bytes: &[u8], start: usize, entries: &[Entry]) -> usize {
+pub fn skip_gap(bytes: &[u8], start: usize, entries: &[IndexEntry]) -> usize {
     match end_of_gap(&bytes[..bytes.len().min(start + MIN_INDEXED_BYTES)], start) {
         end if end < start + MIN_INDEXED_BYTES => end,
         _ => listed_end(entries, start).unwrap_or_else(|| end_of_gap(bytes, start)),
     }
 }
 
-fn listed_end(entries: &[Entry], start: usize) -> Option<usize> {
+fn listed_end(entries: &[IndexEntry], start: usize) -> Option<usize> {
     let position = entries.binary_search_by_key(&(start as u32), |entry| entry.start).ok()?;
     Some(entries[position].end as usize)
 }
@@ -94,7 +94,7 @@ fn add_gap(document: &mut Document<'_>, start: usize) -> usize {
 /// Checks and indexes the value at `start`, which lies inside `depth` containers. Returns its end.
 fn add_value(
     document: &mut Document<'_>,
-    checks: &Checks,
+    checks: &IndexChecks,
     start: usize,
     depth: usize,
 ) -> Result<usize, ParseError> {
@@ -109,7 +109,7 @@ fn add_value(
     }
     // A container is listed before its content, which keeps the index sorted.
     let position = document.index.0.len();
-    document.index.0.push(Entry { start: start as u32, end: 0 });
+    document.index.0.push(IndexEntry { start: start as u32, end: 0 });
     let (mut at, mut children) = (add_gap(document, start + 1), 0);
     while !matches!(document.text.as_bytes()[at], b'}' | b']') {
         let end = add_value(document, checks, at, depth + 1)?;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::de::IgnoredAny;
 
-use super::index::{Checks, Index, skip_gap};
+use super::index::{IndexChecks, ValueIndex, skip_gap};
 use super::value::Json;
 
 pub const MAX_DEPTH: usize = 128;
@@ -34,7 +34,7 @@ impl fmt::Display for ParseError {
 #[derive(Debug, Clone)]
 pub struct Document<'t> {
     pub(super) text: Cow<'t, str>,
-    pub(super) index: Index,
+    pub(super) index: ValueIndex,
 }
 
 impl<'t> Document<'t> {
@@ -49,20 +49,20 @@ impl<'t> Document<'t> {
     /// Deeper values read as they do after a full parse. They may repeat a key or nest without
     /// limit, so parse their [`Json::raw`] text before you judge them or recurse into them.
     pub fn outline(text: impl Into<Cow<'t, str>>, levels: usize) -> Result<Self, ParseError> {
-        Self::new(text.into(), Checks { levels, allows_repeated_keys: false })
+        Self::new(text.into(), IndexChecks { levels, allows_repeated_keys: false })
     }
 
     /// Lets repeated keys pass, to find the id of a message that is being refused.
     pub fn salvage(text: impl Into<Cow<'t, str>>) -> Result<Self, ParseError> {
-        Self::new(text.into(), Checks { levels: usize::MAX, allows_repeated_keys: true })
+        Self::new(text.into(), IndexChecks { levels: usize::MAX, allows_repeated_keys: true })
     }
 
-    fn new(text: Cow<'t, str>, checks: Checks) -> Result<Self, ParseError> {
+    fn new(text: Cow<'t, str>, checks: IndexChecks) -> Result<Self, ParseError> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(ParseError::TooLong);
         }
         serde_json::from_str::<IgnoredAny>(&text).map_err(ParseError::Syntax)?;
-        let index = Index::build(&text, checks)?;
+        let index = ValueIndex::build(&text, checks)?;
         Ok(Self { text, index })
     }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::de::{Deserializer, Visitor};
 
 use super::Document;
-use super::index::{Entry, Index, skip_gap, skip_value};
+use super::index::{IndexEntry, ValueIndex, skip_gap, skip_value};
 use crate::base::text::any_byte;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,14 +30,14 @@ pub struct Json<'a> {
 
 impl<'a> Json<'a> {
     pub const EMPTY_OBJECT: Json<'static> = Json {
-        document: &Document { text: Cow::Borrowed("{}"), index: Index::EMPTY },
+        document: &Document { text: Cow::Borrowed("{}"), index: ValueIndex::EMPTY },
         start: 0,
         end: 2,
     };
 
     /// The value that begins at `start`. The text is scanned for its end unless `entries` lists it.
     #[inline]
-    pub(super) fn at(document: &'a Document<'a>, start: usize, entries: &[Entry]) -> Self {
+    pub(super) fn at(document: &'a Document<'a>, start: usize, entries: &[IndexEntry]) -> Self {
         let end = skip_value(document.text.as_bytes(), start, entries) as u32;
         Self { document, start: start as u32, end }
     }

@@ -121,7 +121,7 @@ impl FileAudit {
     fn follow_go_chain(&mut self, lines: &mut Lines) -> io::Result<Option<Defect>> {
         let mut previous = go::GENESIS.to_owned();
         while let Some((_, line)) = lines.next()? {
-            match go::Receipt::parse(line).filter(|receipt| receipt.follows(&previous)) {
+            match go::GoReceipt::parse(line).filter(|receipt| receipt.follows(&previous)) {
                 Some(receipt) => receipt.hash.clone_into(&mut previous),
                 None => {
                     return Ok(Some(Defect { line: Some(self.records + 1), what: BROKEN_LINK }));

@@ -23,7 +23,7 @@ const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(3600);
 const MAINTENANCE_AT_EXIT: Duration = Duration::from_millis(500);
 const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Guard<'a> = MutexGuard<'a, State>;
+type Guard<'a> = MutexGuard<'a, WriterState>;
 
 /// The state that the ledger shares with its threads. Locks are taken in this order:
 /// `maintenance_done`, `signing`, `state`, the index's lock file.
@@ -32,7 +32,7 @@ pub struct Shared {
     retention: Option<Retention>,
     /// Whether a round of maintenance has run to its end.
     maintenance_done: Mutex<bool>,
-    pub state: Mutex<State>,
+    pub state: Mutex<WriterState>,
     pub signing: Mutex<()>,
     sync_wanted: Condvar,
     sync_done: Condvar,
@@ -41,7 +41,7 @@ pub struct Shared {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct WriterState {
     /// The open files. New records go to the last. The others wait for outcomes, or to be marked
     /// closed in the index.
     pub segments: Vec<Segment>,
@@ -84,7 +84,7 @@ impl Shared {
         }
     }
 
-    pub fn start_threads(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
+    pub fn start_threads(self: &Arc<Self>, state: &mut WriterState) -> io::Result<()> {
         let jobs: [fn(&Arc<Self>); 3] = [Self::sync_loop, Self::index_loop, Self::maintenance_loop];
         for job in jobs.into_iter().skip(state.progress.threads) {
             let shared = Arc::clone(self);
@@ -95,7 +95,7 @@ impl Shared {
     }
 
     /// Wakes the syncing thread if it is idle, which happens only for the first record of a burst.
-    pub fn schedule_sync(&self, state: &mut State) {
+    pub fn schedule_sync(&self, state: &mut WriterState) {
         if std::mem::take(&mut state.progress.syncer_is_idle) {
             self.sync_wanted.notify_one();
         }
@@ -157,7 +157,7 @@ impl Shared {
 
     /// Stops writing to a file that may not hold what was written to it. After a failed sync the
     /// kernel may drop the data and let the next sync succeed, so a retry would prove nothing.
-    pub fn abandon(&self, state: &mut State, position: usize, cause: &dyn Display) {
+    pub fn abandon(&self, state: &mut WriterState, position: usize, cause: &dyn Display) {
         let path = self.signer.dir.join(&state.segments.remove(position).name);
         let cause = format!("receipts in {} may be lost: {cause}", path.display());
         warn(&cause);
@@ -293,7 +293,7 @@ impl Shared {
         Ok(())
     }
 
-    pub fn abandon_displaced(&self, state: &mut State) {
+    pub fn abandon_displaced(&self, state: &mut WriterState) {
         while let Some(at) = state.segments.iter().position(|s| s.is_displaced(&self.signer.dir)) {
             self.abandon(state, at, &"another program has changed or removed the file");
         }
@@ -301,7 +301,7 @@ impl Shared {
 }
 
 /// Returns new index entries for the files whose synced state is ahead of the index.
-fn unsigned_entries(state: &State) -> Vec<FileEntry> {
+fn unsigned_entries(state: &WriterState) -> Vec<FileEntry> {
     let entries = state.segments.iter().filter_map(|segment| {
         let is_finished = state.closed || segment.is_retired && segment.open_calls == 0;
         if is_finished && segment.synced.bytes == segment.written.bytes {

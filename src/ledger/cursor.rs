@@ -44,7 +44,7 @@ impl Exporter {
 }
 
 /// One process at a time holds an exporter's cursor, and exports for all that share the directory.
-pub struct Cursor {
+pub struct ExportCursor {
     tail: Tail,
     path: PathBuf,
     lines: usize,
@@ -52,7 +52,7 @@ pub struct Cursor {
     lock: std::fs::File,
 }
 
-impl Drop for Cursor {
+impl Drop for ExportCursor {
     /// Unlocks explicitly. Closing is not enough while a child that is being started shares the
     /// descriptor.
     fn drop(&mut self) {
@@ -60,7 +60,7 @@ impl Drop for Cursor {
     }
 }
 
-impl Cursor {
+impl ExportCursor {
     /// Locks the cursor and resumes after the last commit. Returns `None` while another process
     /// holds it.
     pub fn take(state: &ServerState, exporter: Exporter) -> Result<Option<Self>> {

@@ -7,20 +7,20 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::encode::{DECISION_START, EVENT_START, HEADER_START, OUTCOME_START};
-use super::entry::{Call, CallOutcome, Entry, Item, OutcomeLine, Source};
+use super::entry::{CallEntry, CallOutcome, Entry, EntryKind, EntrySource, OutcomeLine};
 use super::record::{Action, EventKind, Gate, Mode, Mutation};
 use super::{go, lines};
 use crate::config::ServerState;
 use crate::json;
 
 /// Reads the file's header. Without one, the file is taken to be the given server's.
-pub fn read_source(state: &ServerState, file: &str) -> Arc<Source> {
+pub fn read_source(state: &ServerState, file: &str) -> Arc<EntrySource> {
     let header = lines::line_at(&state.dir.join(file), 0).ok();
     let header = header
         .filter(|line| line.starts_with(HEADER_START))
         .and_then(|line| json::decode::<Line>(&line).ok());
     let (server, enforcement) = header.map(|line| (line.server, line.enforcement)).unzip();
-    Arc::new(Source {
+    Arc::new(EntrySource {
         server: server.unwrap_or_else(|| state.id.clone()),
         enforcement: enforcement.unwrap_or_default(),
         state_dir: state.dir.clone(),
@@ -28,7 +28,7 @@ pub fn read_source(state: &ServerState, file: &str) -> Arc<Source> {
     })
 }
 
-pub enum Parsed {
+pub enum ParsedLine {
     Header,
     /// A decision or an event. A forwarded call counts as running until its outcome is applied.
     Entry(Entry),
@@ -36,15 +36,15 @@ pub enum Parsed {
 }
 
 /// Parses one line, or returns `None` if it is damaged.
-pub fn parse_line(line: &[u8], source: &Arc<Source>) -> Option<Parsed> {
+pub fn parse_line(line: &[u8], source: &Arc<EntrySource>) -> Option<ParsedLine> {
     if line.starts_with(OUTCOME_START) {
-        json::decode(line).ok().map(Parsed::OutcomeLine)
+        json::decode(line).ok().map(ParsedLine::OutcomeLine)
     } else if line.starts_with(DECISION_START) || line.starts_with(EVENT_START) {
-        json::decode::<Line>(line).ok().map(|line| Parsed::Entry(line.into_entry(source)))
+        json::decode::<Line>(line).ok().map(|line| ParsedLine::Entry(line.into_entry(source)))
     } else if line.starts_with(HEADER_START) {
-        Some(Parsed::Header)
+        Some(ParsedLine::Header)
     } else {
-        go::entry(line, source).map(Parsed::Entry)
+        go::entry(line, source).map(ParsedLine::Entry)
     }
 }
 
@@ -80,10 +80,10 @@ struct Line {
 }
 
 impl Line {
-    fn into_entry(self, source: &Arc<Source>) -> Entry {
+    fn into_entry(self, source: &Arc<EntrySource>) -> Entry {
         let item = match self.event {
-            Some(kind) => Item::Event(kind, self.details),
-            None => Item::Call(Box::new(Call {
+            Some(kind) => EntryKind::Event(kind, self.details),
+            None => EntryKind::Call(Box::new(CallEntry {
                 method: self.method,
                 tool: self.tool,
                 target: self.target,
@@ -102,7 +102,7 @@ impl Line {
                 would_ask: self.would_ask,
                 traceparent: self.traceparent,
                 outcome: if self.blocked { CallOutcome::Blocked } else { CallOutcome::Running },
-                ..Call::default()
+                ..CallEntry::default()
             })),
         };
         let Self { seq, time: unix_ms, trace: trace_id, hash, .. } = self;

@@ -13,7 +13,7 @@ use super::{Action, EventKind, Gate, Mode, Mutation, Status};
 
 /// The file that an entry comes from.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Source {
+pub struct EntrySource {
     pub server: String,
     /// `strict` or `advisory`; empty for the Go tool's files.
     pub enforcement: String,
@@ -23,23 +23,23 @@ pub struct Source {
 
 #[derive(Debug, Clone)]
 pub struct Entry {
-    pub source: Arc<Source>,
+    pub source: Arc<EntrySource>,
     pub seq: u64,
     pub unix_ms: u64,
     pub trace_id: String,
     /// The hash of the decision's or the event's line, which is the entry's stable id.
     pub hash: String,
-    pub item: Item,
+    pub item: EntryKind,
 }
 
 #[derive(Debug, Clone)]
-pub enum Item {
-    Call(Box<Call>),
+pub enum EntryKind {
+    Call(Box<CallEntry>),
     Event(EventKind, BTreeMap<String, String>),
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Call {
+pub struct CallEntry {
     /// `None` stands for `tools/call`.
     pub method: Option<String>,
     pub tool: String,
@@ -101,10 +101,10 @@ pub fn name_of(value: impl Serialize) -> String {
 }
 
 impl Entry {
-    pub fn call(&self) -> Option<&Call> {
+    pub fn call(&self) -> Option<&CallEntry> {
         match &self.item {
-            Item::Call(call) => Some(call),
-            Item::Event(..) => None,
+            EntryKind::Call(call) => Some(call),
+            EntryKind::Event(..) => None,
         }
     }
 
@@ -114,7 +114,7 @@ impl Entry {
 
     /// Gives a running call its outcome. Without one, the outcome is unknown.
     pub(super) fn finish(&mut self, outcome: Option<OutcomeLine>) {
-        let Item::Call(call) = &mut self.item else { return };
+        let EntryKind::Call(call) = &mut self.item else { return };
         call.outcome = match outcome.as_ref().map(|outcome| outcome.status) {
             Some(None | Some(Status::Success)) => CallOutcome::Success,
             Some(Some(Status::Error)) => CallOutcome::Error,

@@ -2,7 +2,7 @@
 
 use super::EventKind;
 use super::encode::{DECISION_START, EVENT_START};
-use super::entry::{CallOutcome, Entry, Item};
+use super::entry::{CallOutcome, Entry, EntryKind};
 use crate::base::wildcard::Wildcard;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,13 +29,15 @@ pub struct Filter {
 impl Filter {
     pub fn matches(&self, entry: &Entry) -> bool {
         let (is_kind, tool, outcome) = match (&entry.item, self.kinds) {
-            (Item::Call(call), kinds) => {
+            (EntryKind::Call(call), kinds) => {
                 (!matches!(kinds, Kinds::Events(_)), Some(&call.tool), Some(call.outcome))
             }
-            (Item::Event(kind, details), Kinds::Events(kinds)) => {
+            (EntryKind::Event(kind, details), Kinds::Events(kinds)) => {
                 (kinds.contains(kind), details.get("tool"), None)
             }
-            (Item::Event(_, details), kinds) => (kinds != Kinds::Calls, details.get("tool"), None),
+            (EntryKind::Event(_, details), kinds) => {
+                (kinds != Kinds::Calls, details.get("tool"), None)
+            }
         };
         is_kind
             && entry.unix_ms >= self.since_ms

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::encode::{MAX_NAME_BYTES, MAX_TEXT_BYTES};
-use super::entry::{Call, CallOutcome, Entry, Item, Source};
+use super::entry::{CallEntry, CallOutcome, Entry, EntryKind, EntrySource};
 use super::{Action, Gate, Mutation};
 use crate::base::crypto::short_hash;
 use crate::base::encoding::hex;
@@ -20,7 +20,7 @@ pub const GENESIS: &str = "genesis";
 /// One receipt. The members that its hash covers keep their original spelling.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Receipt<'a> {
+pub struct GoReceipt<'a> {
     pub hash: &'a str,
     previous_hash: &'a str,
     seq: u64,
@@ -34,7 +34,7 @@ pub struct Receipt<'a> {
     error_text: Option<&'a RawValue>,
 }
 
-impl<'a> Receipt<'a> {
+impl<'a> GoReceipt<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         json::decode(line).ok()
     }
@@ -54,19 +54,19 @@ impl<'a> Receipt<'a> {
 
 /// Converts a receipt to an entry. The Go tool stored text unredacted, so it is redacted here, and
 /// the arguments are dropped.
-pub fn entry(line: &[u8], source: &Arc<Source>) -> Option<Entry> {
-    let receipt = Receipt::parse(line)?;
+pub fn entry(line: &[u8], source: &Arc<EntrySource>) -> Option<Entry> {
+    let receipt = GoReceipt::parse(line)?;
     let redacted = |raw: &RawValue, max_bytes| {
         let text: String = serde_json::from_str(raw.get()).ok()?;
         Some(shorten(&Scanner::default().redact(&text), max_bytes).into_owned())
     };
     let text = receipt.error_text.and_then(|raw| redacted(raw, MAX_TEXT_BYTES));
-    let mut call = Call {
+    let mut call = CallEntry {
         tool: redacted(receipt.tool_name, MAX_NAME_BYTES)?,
         target: receipt.target.and_then(|raw| redacted(raw, MAX_TEXT_BYTES)).unwrap_or_default(),
         outcome: CallOutcome::NAMES.iter().find(|(name, _)| *name == receipt.outcome)?.1,
         unsigned: true,
-        ..Call::default()
+        ..CallEntry::default()
     };
     match receipt.mutation_type {
         "readonly" => call.mutation = Mutation::Readonly,
@@ -88,6 +88,6 @@ pub fn entry(line: &[u8], source: &Arc<Source>) -> Option<Entry> {
         // not do, because it depends on how the reader selected the directory.
         trace_id: short_hash(source.file.as_bytes(), 16),
         hash: receipt.hash.to_owned(),
-        item: Item::Call(Box::new(call)),
+        item: EntryKind::Call(Box::new(call)),
     })
 }

@@ -86,17 +86,17 @@ pub enum FileState {
 }
 
 /// The head that was signed last.
-pub struct Head {
+pub struct SignedHead {
     pub hash: String,
     pub public_key: String,
 }
 
 /// Returns the signed head, which exporters send as an anchor. It is `None` until a record is
 /// signed, and if no trusted key has signed the index.
-pub fn signed_head(home: &Home, state_dir: &Path) -> Result<Option<Head>> {
+pub fn signed_head(home: &Home, state_dir: &Path) -> Result<Option<SignedHead>> {
     let index = Index::read_signed(state_dir, &PublicKey::all_of_home(home)?)?;
     let index = index.filter(|index| !index.head.is_empty());
-    Ok(index.map(|index| Head { hash: index.head, public_key: index.key }))
+    Ok(index.map(|index| SignedHead { hash: index.head, public_key: index.key }))
 }
 
 impl FileEntry {

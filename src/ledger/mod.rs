@@ -1,6 +1,6 @@
 //! The ledger: hash-chained receipts, the only store of history.
 //!
-//! [`Ledger`] writes. [`Snapshot`] reads history, [`Tail`] and [`Cursor`] read what comes next,
+//! [`Ledger`] writes. [`LedgerSnapshot`] reads history, [`Tail`] and [`ExportCursor`] read what comes next,
 //! and [`Verifier`] checks it all. `docs/ledger.md` gives the format.
 
 mod audit;
@@ -31,15 +31,15 @@ mod verify;
 mod warnings;
 mod writer;
 
-pub use cursor::{Cursor, Exporter};
+pub use cursor::{ExportCursor, Exporter};
 pub use encode::valid_traceparent;
-pub use entry::{Call, CallOutcome, Entry, Item, Source, name_of};
+pub use entry::{CallEntry, CallOutcome, Entry, EntryKind, EntrySource, name_of};
 pub use filter::{Filter, Kinds};
-pub use index::{Head, signed_head};
+pub use index::{SignedHead, signed_head};
 pub use keys::PublicKey;
 pub use marker::add_removed_ledgers;
 pub use record::*;
 pub use tail::Tail;
-pub use timeline::{Snapshot, Timeline};
+pub use timeline::{LedgerSnapshot, Timeline};
 pub use verify::{Diagnostic, LedgerReport, Verifier};
 pub use writer::{Ledger, Recorded};

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::io;
 use std::sync::Arc;
 
-use super::decode::{Parsed, parse_line, read_source};
+use super::decode::{ParsedLine, parse_line, read_source};
 use super::encode::OUTCOME_START;
-use super::entry::{OutcomeLine, Source};
+use super::entry::{EntrySource, OutcomeLine};
 use super::file_range::FileRange;
 use super::filter::Filter;
 use super::folder::TIME_TOLERANCE_MS;
@@ -82,7 +82,7 @@ pub fn narrow(
 }
 
 struct Reader {
-    source: Arc<Source>,
+    source: Arc<EntrySource>,
     lines: LinesBackwards,
     /// The outcomes whose decisions have not been reached yet. There are as many as calls were in
     /// flight.
@@ -118,10 +118,10 @@ impl Reader {
                 continue;
             }
             match parse_line(line, &self.source) {
-                Some(Parsed::OutcomeLine(outcome)) if filter.needs_outcomes() => {
+                Some(ParsedLine::OutcomeLine(outcome)) if filter.needs_outcomes() => {
                     self.outcomes.insert(outcome.of, outcome);
                 }
-                Some(Parsed::Entry(mut entry)) => {
+                Some(ParsedLine::Entry(mut entry)) => {
                     if filter.needs_outcomes() && entry.is_running() {
                         let outcome = self.outcomes.remove(&entry.seq);
                         if outcome.is_some() || !range.may_have_more() {

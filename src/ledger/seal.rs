@@ -20,7 +20,7 @@ pub fn index_unsigned_files(dir: &Path, index: &mut Index) -> Result<()> {
         }
         let mut entry = FileEntry::unsigned(&file.name);
         let sealed = seal(&path, &mut entry, &mut |line| {
-            let receipt = go::Receipt::parse(line)?;
+            let receipt = go::GoReceipt::parse(line)?;
             if index.genesis.is_empty() {
                 receipt.hash.clone_into(&mut index.genesis);
             }

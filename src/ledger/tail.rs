@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::decode::{Parsed, parse_line, read_source};
-use super::entry::{Entry, Source};
+use super::decode::{ParsedLine, parse_line, read_source};
+use super::entry::{Entry, EntrySource};
 use super::folder;
 use super::lines::{self, Lines};
-use super::timeline::Snapshot;
+use super::timeline::LedgerSnapshot;
 use super::warnings::ReadWarnings;
 use crate::base::{Result, lock};
 use crate::config::ServerState;
@@ -43,7 +43,7 @@ pub struct Tail {
 
 #[derive(Default)]
 struct FollowedFile {
-    source: Option<Arc<Source>>,
+    source: Option<Arc<EntrySource>>,
     offset: u64,
     /// Running calls by sequence number, each with the offset of its decision.
     open: BTreeMap<u64, (u64, Entry)>,
@@ -53,7 +53,7 @@ struct FollowedFile {
 
 impl Tail {
     /// Creates a tail that yields what was not final in the snapshot, and everything after it.
-    pub fn after(snapshot: &Snapshot, state: &ServerState) -> Self {
+    pub fn after(snapshot: &LedgerSnapshot, state: &ServerState) -> Self {
         let mut tail = Self::resume(state, Vec::new());
         for range in snapshot.0.iter().filter(|range| *range.state == *state) {
             if !range.may_have_more() {
@@ -186,7 +186,8 @@ impl FollowedFile {
         let path = state.dir.join(name);
         while let Some(&offset) = self.inherited.last() {
             let source = self.source.get_or_insert_with(|| read_source(state, name));
-            if let Some(Parsed::Entry(entry)) = parse_line(&lines::line_at(&path, offset)?, source)
+            if let Some(ParsedLine::Entry(entry)) =
+                parse_line(&lines::line_at(&path, offset)?, source)
             {
                 self.open.insert(entry.seq, (offset, entry));
             }
@@ -197,18 +198,18 @@ impl FollowedFile {
             self.offset = offset + line.len() as u64;
             let source = self.source.get_or_insert_with(|| read_source(state, name));
             let finished = match parse_line(line, source) {
-                Some(Parsed::Entry(entry)) if entry.is_running() => {
+                Some(ParsedLine::Entry(entry)) if entry.is_running() => {
                     self.open.insert(entry.seq, (offset, entry));
                     None
                 }
-                Some(Parsed::Entry(entry)) => Some(entry),
-                Some(Parsed::OutcomeLine(outcome)) => {
+                Some(ParsedLine::Entry(entry)) => Some(entry),
+                Some(ParsedLine::OutcomeLine(outcome)) => {
                     self.open.remove(&outcome.of).map(|(_, mut entry)| {
                         entry.finish(Some(outcome));
                         entry
                     })
                 }
-                Some(Parsed::Header) => None,
+                Some(ParsedLine::Header) => None,
                 None => {
                     warnings.bad_line(&path);
                     None

@@ -7,9 +7,9 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::decode::{Parsed, parse_line, read_source};
+use super::decode::{ParsedLine, parse_line, read_source};
 use super::encode::OUTCOME_START;
-use super::entry::{Entry, OutcomeLine, Source};
+use super::entry::{Entry, EntrySource, OutcomeLine};
 use super::file_range::FileRange;
 use super::filter::Filter;
 use super::lines::{self, Lines};
@@ -20,9 +20,9 @@ use crate::config::ServerState;
 
 /// The receipts files, and their lengths at one moment.
 #[derive(Clone)]
-pub struct Snapshot(pub(super) Vec<FileRange>);
+pub struct LedgerSnapshot(pub(super) Vec<FileRange>);
 
-impl Snapshot {
+impl LedgerSnapshot {
     pub fn take(states: &[ServerState]) -> Result<Self> {
         let mut ranges = Vec::new();
         for state in states {
@@ -130,7 +130,7 @@ impl Iterator for Timeline {
 struct Reader {
     range: FileRange,
     path: PathBuf,
-    source: Arc<Source>,
+    source: Arc<EntrySource>,
     entries: Lines,
     ahead: Option<Lines>,
     /// The outcomes that `ahead` has passed, by the sequence number of their decision.
@@ -162,7 +162,7 @@ impl Reader {
                 continue;
             }
             match parse_line(line, &self.source) {
-                Some(Parsed::Entry(mut entry)) => {
+                Some(ParsedLine::Entry(mut entry)) => {
                     if entry.is_running() {
                         let outcome = self.outcome_of(entry.seq, warnings)?;
                         if outcome.is_some() || !self.range.may_have_more() {
@@ -186,7 +186,7 @@ impl Reader {
         warnings: &mut ReadWarnings,
     ) -> io::Result<Option<OutcomeLine>> {
         let parse = |line: &[u8]| match parse_line(line, &self.source) {
-            Some(Parsed::OutcomeLine(outcome)) => Some(outcome),
+            Some(ParsedLine::OutcomeLine(outcome)) => Some(outcome),
             _ => None,
         };
         let ahead = match &mut self.ahead {

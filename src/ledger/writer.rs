@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use sha2::Digest;
 
-use super::background::{Shared, State};
+use super::background::{Shared, WriterState};
 use super::encode::Encoder;
 use super::index::{FileState, Index};
 use super::retention::Retention;
@@ -124,7 +124,7 @@ impl Ledger {
 
     /// Writes the records, of which there must be at least one, to the file that the first belongs
     /// in.
-    fn write(&self, state: &mut State, records: &[Record]) -> io::Result<Recorded> {
+    fn write(&self, state: &mut WriterState, records: &[Record]) -> io::Result<Recorded> {
         if state.closed {
             return Err(io::Error::other("the ledger is closed"));
         }
@@ -170,7 +170,7 @@ impl Ledger {
         Index::parse(&Index::read_text(&self.shared.signer.dir).ok()??)
     }
 
-    fn choose_segment(&self, state: &mut State, record: &Record) -> io::Result<usize> {
+    fn choose_segment(&self, state: &mut WriterState, record: &Record) -> io::Result<usize> {
         if let Some(position) = segment_of_decision(state, record) {
             return Ok(position);
         }
@@ -204,7 +204,7 @@ impl Ledger {
 
     /// Starts a new file, unless that has just failed after a long wait. The records that queued
     /// behind that wait then fail at once, and do not each wait again.
-    fn start_unless_stalled(&self, state: &mut State, unix_ms: u64) -> Result<Segment> {
+    fn start_unless_stalled(&self, state: &mut WriterState, unix_ms: u64) -> Result<Segment> {
         if let Some((_, error)) =
             state.stall.as_ref().filter(|(end, _)| end.elapsed() < STALL_THRESHOLD)
         {
@@ -219,7 +219,7 @@ impl Ledger {
         started
     }
 
-    fn start_segment(&self, state: &mut State, unix_ms: u64) -> Result<Segment> {
+    fn start_segment(&self, state: &mut WriterState, unix_ms: u64) -> Result<Segment> {
         let dir = &self.shared.signer.dir;
         self.shared.start_threads(state).context(|| "cannot start the ledger's threads")?;
         let segment = Segment::create(dir, unix_ms, state.seq + 1)
@@ -255,7 +255,7 @@ impl Drop for Ledger {
 }
 
 /// The file that holds the decision for this outcome.
-fn segment_of_decision(state: &State, record: &Record) -> Option<usize> {
+fn segment_of_decision(state: &WriterState, record: &Record) -> Option<usize> {
     let Body::Outcome(outcome) = record.body else { return None };
     let position =
         state.segments.iter().rposition(|segment| segment.first_seq <= outcome.decision)?;

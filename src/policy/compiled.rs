@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::file::{Sandbox, SecretArguments, Secrets};
 use super::index::ToolIndex;
 use super::resources::ResourceRule;
-use super::rule::{Evaluation, Rule};
+use super::rule::{CompiledRule, Evaluation};
 use crate::facts::{Declared, Facts, Item, Operation, PathFact, Request};
 use crate::json::Json;
 use crate::ledger::Action;
@@ -16,17 +16,17 @@ pub struct Policy {
     pub(super) is_shadow: bool,
     pub(super) hides_denied: bool,
     pub(super) root: PathBuf,
-    pub(super) rules: Vec<Rule>,
+    pub(super) rules: Vec<CompiledRule>,
     pub(super) index: ToolIndex,
     /// The rule that judges `file:` resources: that of `read_file`, else the first that checks
     /// the paths of a reading tool.
     pub(super) file_reader: Option<usize>,
-    pub(super) default: Rule,
+    pub(super) default: CompiledRule,
     pub(super) secrets: Secrets,
     pub(super) resources: Option<ResourceRule>,
-    pub(super) prompts: Option<Rule>,
+    pub(super) prompts: Option<CompiledRule>,
     /// Each method that a server may send, with its rule if it has one.
-    pub(super) server_requests: Vec<(&'static str, Option<Rule>)>,
+    pub(super) server_requests: Vec<(&'static str, Option<CompiledRule>)>,
     pub(super) sandbox: Option<Sandbox>,
 }
 
@@ -76,7 +76,7 @@ impl Policy {
     pub fn declared(&self, operation: Operation, name: &str) -> Declared<'_> {
         let rule = self.rule_with_checks(operation, name);
         Declared {
-            keys: rule.map_or(&[], Rule::declared_keys),
+            keys: rule.map_or(&[], CompiledRule::declared_keys),
             root: rule.filter(|rule| rule.checks_paths()).map(|_| &*self.root),
         }
     }
@@ -123,12 +123,12 @@ impl Policy {
         }
     }
 
-    fn own_rule(&self, tool: &str) -> Option<&Rule> {
+    fn own_rule(&self, tool: &str) -> Option<&CompiledRule> {
         self.rules.get(self.index.find(tool)?)
     }
 
     /// The rule that judges the arguments of a tool or a prompt.
-    fn rule_with_checks(&self, operation: Operation, name: &str) -> Option<&Rule> {
+    fn rule_with_checks(&self, operation: Operation, name: &str) -> Option<&CompiledRule> {
         match operation {
             Operation::CallTool => Some(self.own_rule(name).unwrap_or(&self.default)),
             Operation::GetPrompt => self.prompts.as_ref().or_else(|| self.own_rule(name)),
@@ -138,7 +138,7 @@ impl Policy {
 
     /// What no rule names is denied if that is the default, and passes otherwise.
     fn by_default(&self, subject: &str) -> Option<Evaluation<'_>> {
-        let Rule { action, id, .. } = &self.default;
+        let CompiledRule { action, id, .. } = &self.default;
         matches!(action, Action::Deny | Action::ShadowDeny)
             .then(|| Evaluation::new(*action, id, subject))
     }

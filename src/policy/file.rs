@@ -17,7 +17,7 @@ pub type RuleError = (&'static str, String);
 pub struct File {
     pub version: u64,
     #[serde(default)]
-    pub mode: Mode,
+    pub mode: PolicyMode,
     pub default_action: Option<Action>,
     pub hide_denied_tools: Option<bool>,
     pub root: Option<PathBuf>,
@@ -29,7 +29,7 @@ pub struct File {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mode {
+pub enum PolicyMode {
     #[default]
     Enforce,
     Shadow,

@@ -17,7 +17,7 @@ use crate::syntax::sql;
 const MAX_WARNINGS: usize = 100;
 
 #[derive(Debug, Serialize)]
-pub struct Validation {
+pub struct LintReport {
     pub version: String,
     pub servers: usize,
     pub rules: usize,
@@ -25,16 +25,16 @@ pub struct Validation {
     pub warnings: Vec<String>,
 }
 
-pub fn validate_text(text: &str) -> Result<Validation> {
+pub fn validate_text(text: &str) -> Result<LintReport> {
     PolicyText::parse(text, Path::new("policy"))?.validate()
 }
 
 type Remarks = Vec<RuleError>;
 
 impl PolicyText {
-    pub fn validate(&self) -> Result<Validation> {
+    pub fn validate(&self) -> Result<LintReport> {
         let (servers, bases) = (&self.file.servers.0, bases(Path::new(".")));
-        let mut report = Validation {
+        let mut report = LintReport {
             version: self.version.clone(),
             servers: servers.len(),
             rules: 0,

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::compiled::Policy;
-use super::file::{self, File, Mode, Permission, RuleError, Sandbox, Server};
+use super::file::{self, File, Permission, PolicyMode, RuleError, Sandbox, Server};
 use super::index::ToolIndex;
 use super::path_patterns::{Bases, rests_on_root};
 use super::presets::preset_text;
 use super::resources::ResourceRule;
-use super::rule::Rule;
+use super::rule::CompiledRule;
 use super::rule::plain_action;
 use crate::base::crypto::short_hash;
 use crate::base::files::directory_of;
@@ -171,7 +171,8 @@ impl PolicyText {
                     file_reader.get_or_insert(rules.len());
                 }
                 let action = self.file.action_of(server, written);
-                let rule = Rule::compile(format!("{id}.{list}.{name}"), action, written, bases);
+                let rule =
+                    CompiledRule::compile(format!("{id}.{list}.{name}"), action, written, bases);
                 rules.push(rule.map_err(place_error)?);
             }
         }
@@ -182,7 +183,7 @@ impl PolicyText {
             |(key, cause): RuleError| self.source.error_at(&["servers", id, key], cause);
         let action = server.default_action.unwrap_or(self.file.fallback());
         let plain_rule = |key: &str, action| {
-            Rule::compile(format!("{id}.{key}"), action, &file::Rule::default(), bases)
+            CompiledRule::compile(format!("{id}.{key}"), action, &file::Rule::default(), bases)
                 .map_err(place_error)
         };
         let prompts = server.prompts.as_ref().map(|written| {
@@ -201,7 +202,7 @@ impl PolicyText {
             });
         Ok(Policy {
             version: self.version.clone(),
-            is_shadow: self.file.mode == Mode::Shadow,
+            is_shadow: self.file.mode == PolicyMode::Shadow,
             hides_denied: self.file.hide_denied_tools.unwrap_or(true),
             root: bases.root.clone(),
             file_reader: index.find("read_file").or(file_reader),

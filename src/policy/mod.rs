@@ -19,7 +19,7 @@ mod rule;
 pub use self::checks::hosts::host_of;
 pub use self::compiled::Policy;
 pub use self::file::{Sandbox, SecretArguments, SecretResults, Secrets};
-pub use self::lint::{Validation, validate_text};
+pub use self::lint::{LintReport, validate_text};
 pub use self::load::{PolicyText, load_policy};
 pub use self::presets::preset_text;
 pub use self::reason::quoted;

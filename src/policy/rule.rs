@@ -6,13 +6,13 @@ use super::checks::Checks;
 use super::file::{self, RuleError};
 use super::path_patterns::Bases;
 use crate::facts::names::same_key;
-use crate::facts::{Facts, PathFact, Subject};
+use crate::facts::{Facts, ItemKind, PathFact};
 use crate::json::{Edits, Json, Kind};
 use crate::ledger::Action;
 
 const MAX_RATE_LIMIT: u32 = 1_000_000;
 
-pub struct Rule {
+pub struct CompiledRule {
     pub id: String,
     pub action: Action,
     rate: Option<Rate>,
@@ -78,7 +78,7 @@ pub fn plain_action(key: &'static str, action: Action) -> Result<Action, RuleErr
     Ok(action)
 }
 
-impl Rule {
+impl CompiledRule {
     pub fn compile(
         id: String,
         action: Action,
@@ -104,7 +104,7 @@ impl Rule {
         })
     }
 
-    pub fn declared_keys(&self) -> &[(Subject, String)] {
+    pub fn declared_keys(&self) -> &[(ItemKind, String)] {
         &self.checks.declared_keys
     }
 

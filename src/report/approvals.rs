@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::ReportReader;
-use crate::approval::Store;
+use crate::approval::ApprovalStore;
 use crate::base::clock::{self, rfc3339};
 use crate::config::Home;
-use crate::ledger::{Entry, EventKind, Item, Kinds};
+use crate::ledger::{Entry, EntryKind, EventKind, Kinds};
 
 pub const EVENTS: &[EventKind] = &[EventKind::ApprovalRequested, EventKind::ApprovalSettled];
 /// How many unsettled requests are kept in memory. Beyond this, one is reported as unsettled.
@@ -27,7 +27,7 @@ pub(super) fn each(
     let mut waiting: BTreeMap<String, Approval> = BTreeMap::new();
     reader.each(Kinds::Events(EVENTS), &mut |entry| {
         let Entry { source, unix_ms, trace_id, item, .. } = entry;
-        let Item::Event(kind, details) = item else { return Ok(()) };
+        let EntryKind::Event(kind, details) = item else { return Ok(()) };
         let id = details.get("approvalId").cloned().unwrap_or_default();
         let mut approval = waiting.remove(&id).unwrap_or_default();
         let is_settled = kind == EventKind::ApprovalSettled;
@@ -49,7 +49,7 @@ pub(super) fn each(
     if waiting.is_empty() {
         return Ok(());
     }
-    for request in Store::new(home).pending(clock::unix_ms()).unwrap_or_default() {
+    for request in ApprovalStore::new(home).pending(clock::unix_ms()).unwrap_or_default() {
         if let Some(approval) = waiting.get_mut(&request.id) {
             approval.insert("status".to_owned(), "pending".to_owned());
         }

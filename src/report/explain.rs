@@ -11,7 +11,7 @@ use super::terminal::{count, gate_and_reason};
 use crate::base::clock::rfc3339;
 use crate::base::text::{shorten, visible};
 use crate::ledger::{
-    Action, Call, CallOutcome, Entry, EventKind, Gate, Item, Kinds, Mutation, name_of,
+    Action, CallEntry, CallOutcome, Entry, EntryKind, EventKind, Gate, Kinds, Mutation, name_of,
 };
 
 pub const DEFAULT_SESSIONS: usize = 10;
@@ -138,7 +138,7 @@ impl Explanation {
     }
 
     fn add(&mut self, entry: &Entry, limit: usize) {
-        let event = if let Item::Event(kind, _) = entry.item { Some(kind) } else { None };
+        let event = if let EntryKind::Event(kind, _) = entry.item { Some(kind) } else { None };
         match self.position(entry) {
             Some(position) if position + 1 == self.sessions.len() => {}
             Some(position) => {
@@ -160,8 +160,8 @@ impl Explanation {
         let Some(session) = self.sessions.back_mut() else { return };
         session.last = session.last.max(entry.unix_ms);
         match &entry.item {
-            Item::Call(call) => session.add_call(call),
-            Item::Event(kind, details) => session.add_event(*kind, details),
+            EntryKind::Call(call) => session.add_call(call),
+            EntryKind::Event(kind, details) => session.add_event(*kind, details),
         }
         if self.sessions.len() > limit {
             self.sessions.pop_front();
@@ -171,7 +171,7 @@ impl Explanation {
 }
 
 impl SessionSummary {
-    fn add_call(&mut self, call: &Call) {
+    fn add_call(&mut self, call: &CallEntry) {
         self.counts.add(call.outcome);
         self.unsigned |= call.unsigned;
         let mut note = |topic, detail: &str| self.note(topic, &call.tool, &call.target, detail);

@@ -5,31 +5,31 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::fields::CALL_FIELDS;
-use super::otlp::{self, LedgerIdentity, Signal};
-use super::{JsonWriter, ReportReader, Value, approvals, to_json};
+use super::otlp::{self, LedgerIdentity, OtlpSignal};
+use super::{FieldValue, JsonWriter, ReportReader, approvals, to_json};
 use crate::base::clock::{rfc3339, unix_ms};
 use crate::base::text::{any_byte, visible};
 use crate::config::{Home, ServerState};
-use crate::ledger::{Entry, Item, Kinds, Source};
+use crate::ledger::{Entry, EntryKind, EntrySource, Kinds};
 
 /// Entries in one line of OTLP, which keeps a line far below the 20 MiB that collectors take.
 const OTLP_BATCH: usize = 500;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Format {
+pub enum ExportFormat {
     #[default]
     Bundle,
     JsonLines,
     Csv,
-    Otlp(Signal),
+    Otlp(OtlpSignal),
 }
 
-impl Format {
+impl ExportFormat {
     pub const NAMES: [(&str, Self); 4] = [
         ("json", Self::Bundle),
         ("jsonl", Self::JsonLines),
         ("csv", Self::Csv),
-        ("otlp", Self::Otlp(Signal::Logs)),
+        ("otlp", Self::Otlp(OtlpSignal::Logs)),
     ];
 }
 
@@ -38,17 +38,17 @@ impl Format {
 pub fn write(
     reader: &mut ReportReader,
     home: &Home,
-    format: Format,
+    format: ExportFormat,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut json = JsonWriter::default();
     match format {
-        Format::Bundle => bundle(reader, home, out),
-        Format::JsonLines => reader.each(Kinds::CallsAndEvents, &mut |entry| {
+        ExportFormat::Bundle => bundle(reader, home, out),
+        ExportFormat::JsonLines => reader.each(Kinds::CallsAndEvents, &mut |entry| {
             writeln!(out, "{}", json.entry_object(&entry))
         }),
-        Format::Csv => csv(reader, out),
-        Format::Otlp(signal) => otlp_lines(reader, home, signal, out),
+        ExportFormat::Csv => csv(reader, out),
+        ExportFormat::Otlp(signal) => otlp_lines(reader, home, signal, out),
     }
 }
 
@@ -73,7 +73,7 @@ fn bundle(reader: &mut ReportReader, home: &Home, out: &mut dyn Write) -> io::Re
     let (mut json, mut separator, mut has_approvals) = (JsonWriter::default(), "\n", false);
     reader.each(Kinds::CallsAndEvents, &mut |entry| {
         has_approvals |=
-            matches!(entry.item, Item::Event(kind, _) if approvals::EVENTS.contains(&kind));
+            matches!(entry.item, EntryKind::Event(kind, _) if approvals::EVENTS.contains(&kind));
         write!(out, "{}{}", std::mem::replace(&mut separator, ",\n"), json.entry_object(&entry))
     })?;
     out.write_all(b"\n],\"approvals\":[")?;
@@ -95,8 +95,8 @@ fn csv(reader: &mut ReportReader, out: &mut dyn Write) -> io::Result<()> {
         row.0.clear();
         for (_, get) in CALL_FIELDS {
             match get(&entry, call) {
-                Some(Value::Text(text)) => push_cell(&mut row.0, &text),
-                Some(Value::Json(json)) => push_cell(&mut row.0, json),
+                Some(FieldValue::Text(text)) => push_cell(&mut row.0, &text),
+                Some(FieldValue::Json(json)) => push_cell(&mut row.0, json),
                 Some(plain) => row.value(&plain),
                 None => {}
             }
@@ -128,13 +128,13 @@ fn push_cell(row: &mut String, text: &str) {
 fn otlp_lines(
     reader: &mut ReportReader,
     home: &Home,
-    signal: Signal,
+    signal: OtlpSignal,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let identity =
         |state: &ServerState| (state.dir.clone(), LedgerIdentity::read(home, &state.dir));
     let identities: Vec<_> = reader.states.iter().map(identity).collect();
-    let identity_of = |source: &Source| {
+    let identity_of = |source: &EntrySource| {
         let found = identities.iter().find(|(dir, _)| dir.as_os_str() == source.state_dir);
         found.map(|(_, identity)| identity)
     };

@@ -1,47 +1,47 @@
 //! The named fields of an entry, which JSON and CSV share.
 
-use super::writer::{JsonWriter, Value};
+use super::writer::{FieldValue, JsonWriter};
 use crate::base::clock::rfc3339;
-use crate::ledger::{Call, Entry, Item, name_of};
+use crate::ledger::{CallEntry, Entry, EntryKind, name_of};
 
-type Getter = for<'a> fn(&'a Entry, &'a Call) -> Option<Value<'a>>;
+type Getter = for<'a> fn(&'a Entry, &'a CallEntry) -> Option<FieldValue<'a>>;
 
 /// In JSON, this many of the fields are there even when they are null.
 const ALWAYS_PRESENT: usize = 14;
 
 pub const CALL_FIELDS: &[(&str, Getter)] = &[
-    ("timestamp", |entry, _| Value::text(rfc3339(entry.unix_ms))),
-    ("server", |entry, _| Value::text(&entry.source.server)),
-    ("traceId", |entry, _| Value::text(&entry.trace_id)),
-    ("toolName", |_, call| Value::text(&call.tool)),
-    ("target", |_, call| Value::text(&call.target)),
-    ("mutationType", |_, call| Value::text(name_of(call.mutation))),
-    ("argumentHash", |_, call| Value::text(call.argument_hash.as_ref()?)),
-    ("action", |_, call| Value::text(name_of(call.action))),
-    ("gate", |_, call| Value::text(name_of(call.gate?))),
-    ("ruleId", |_, call| Value::text(call.rule_id.as_ref()?)),
-    ("policyVersion", |_, call| Value::text(call.policy_version.as_ref()?)),
-    ("mode", |_, call| Value::text(name_of(call.mode))),
-    ("durationMs", |_, call| call.duration_us.map(Value::Thousandths)),
-    ("outcome", |_, call| Value::text(call.outcome.name())),
-    ("reason", |_, call| Value::text(call.reason.as_ref()?)),
-    ("error", |_, call| Value::text(call.error.as_ref()?)),
-    ("approvalId", |_, call| Value::text(call.approval_id.as_ref()?)),
-    ("inScope", |_, call| call.in_scope.map(Value::Flag)),
-    ("method", |_, call| Value::text(call.method.as_ref()?)),
-    ("traceparent", |_, call| Value::text(call.traceparent.as_ref()?)),
-    ("arguments", |_, call| Some(Value::Json(call.arguments.as_ref()?.get()))),
-    ("unsigned", |_, call| call.unsigned.then_some(Value::Flag(true))),
-    ("seq", |entry, _| Some(Value::Count(entry.seq))),
-    ("hash", |entry, _| Value::text(&entry.hash)),
-    ("wouldAsk", |_, call| call.would_ask.map(Value::Flag)),
+    ("timestamp", |entry, _| FieldValue::text(rfc3339(entry.unix_ms))),
+    ("server", |entry, _| FieldValue::text(&entry.source.server)),
+    ("traceId", |entry, _| FieldValue::text(&entry.trace_id)),
+    ("toolName", |_, call| FieldValue::text(&call.tool)),
+    ("target", |_, call| FieldValue::text(&call.target)),
+    ("mutationType", |_, call| FieldValue::text(name_of(call.mutation))),
+    ("argumentHash", |_, call| FieldValue::text(call.argument_hash.as_ref()?)),
+    ("action", |_, call| FieldValue::text(name_of(call.action))),
+    ("gate", |_, call| FieldValue::text(name_of(call.gate?))),
+    ("ruleId", |_, call| FieldValue::text(call.rule_id.as_ref()?)),
+    ("policyVersion", |_, call| FieldValue::text(call.policy_version.as_ref()?)),
+    ("mode", |_, call| FieldValue::text(name_of(call.mode))),
+    ("durationMs", |_, call| call.duration_us.map(FieldValue::Thousandths)),
+    ("outcome", |_, call| FieldValue::text(call.outcome.name())),
+    ("reason", |_, call| FieldValue::text(call.reason.as_ref()?)),
+    ("error", |_, call| FieldValue::text(call.error.as_ref()?)),
+    ("approvalId", |_, call| FieldValue::text(call.approval_id.as_ref()?)),
+    ("inScope", |_, call| call.in_scope.map(FieldValue::Flag)),
+    ("method", |_, call| FieldValue::text(call.method.as_ref()?)),
+    ("traceparent", |_, call| FieldValue::text(call.traceparent.as_ref()?)),
+    ("arguments", |_, call| Some(FieldValue::Json(call.arguments.as_ref()?.get()))),
+    ("unsigned", |_, call| call.unsigned.then_some(FieldValue::Flag(true))),
+    ("seq", |entry, _| Some(FieldValue::Count(entry.seq))),
+    ("hash", |entry, _| FieldValue::text(&entry.hash)),
+    ("wouldAsk", |_, call| call.would_ask.map(FieldValue::Flag)),
 ];
 
 impl JsonWriter {
     /// Writes the entry's members, as in a line of `view --json` or `export --format jsonl`.
     pub fn fields(&mut self, entry: &Entry) {
         match &entry.item {
-            Item::Call(call) => {
+            EntryKind::Call(call) => {
                 self.text("type", "call");
                 for (position, (key, get)) in CALL_FIELDS.iter().enumerate() {
                     match get(entry, call) {
@@ -51,15 +51,15 @@ impl JsonWriter {
                     }
                 }
             }
-            Item::Event(kind, details) => {
+            EntryKind::Event(kind, details) => {
                 self.text("type", "event");
                 self.text("timestamp", &rfc3339(entry.unix_ms));
                 self.text("server", &entry.source.server);
                 self.text("traceId", &entry.trace_id);
                 self.text("event", &name_of(kind));
-                self.member("seq", &Value::Count(entry.seq));
+                self.member("seq", &FieldValue::Count(entry.seq));
                 self.text("hash", &entry.hash);
-                self.member("details", &Value::Json(&super::to_json(details)));
+                self.member("details", &FieldValue::Json(&super::to_json(details)));
             }
         }
     }

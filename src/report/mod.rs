@@ -14,7 +14,7 @@ pub mod verification;
 mod writer;
 
 pub use fields::entry_json;
-pub use progress::Progress;
+pub use progress::ProgressMeter;
 pub use reader::ReportReader;
 pub use since::parse_since;
-pub use writer::{JsonWriter, Value, to_json};
+pub use writer::{FieldValue, JsonWriter, to_json};

@@ -5,21 +5,23 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::terminal::gate_and_reason;
-use super::{JsonWriter, Value};
+use super::{FieldValue, JsonWriter};
 use crate::base::crypto::short_hash;
 use crate::base::encoding::from_hex;
 use crate::base::{VERSION, clock};
 use crate::config::Home;
-use crate::ledger::{self, Call, CallOutcome, Entry, Head, Item, Source, name_of};
+use crate::ledger::{
+    self, CallEntry, CallOutcome, Entry, EntryKind, EntrySource, SignedHead, name_of,
+};
 use crate::state::authority::stored_controller_id;
 
 const SERVICE: &str = "mcp-guardian";
 const TOOLS_CALL: &str = "tools/call";
-const SPAN_KIND_CLIENT: Value = Value::Count(3);
+const SPAN_KIND_CLIENT: FieldValue = FieldValue::Count(3);
 const STATUS_ERROR: &str = "2";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Signal {
+pub enum OtlpSignal {
     /// A log record for each call and each event.
     Logs,
     /// A span for each call.
@@ -29,7 +31,7 @@ pub enum Signal {
 /// The resource attributes that come from a state directory.
 pub struct LedgerIdentity {
     pub controller_id: Option<String>,
-    pub head: Option<Head>,
+    pub head: Option<SignedHead>,
 }
 
 impl LedgerIdentity {
@@ -47,7 +49,7 @@ pub struct Notice<'a> {
     pub event: &'static str,
     /// The receipt or the head that it is about.
     pub hash: &'a str,
-    pub source: &'a Source,
+    pub source: &'a EntrySource,
     pub identity: &'a LedgerIdentity,
 }
 
@@ -56,7 +58,7 @@ type Attribute<'a> = (&'static str, Option<&'a str>);
 
 /// The attributes of the process that wrote an entry.
 pub fn resource<'a>(
-    source: &'a Source,
+    source: &'a EntrySource,
     identity: Option<&'a LedgerIdentity>,
 ) -> [Attribute<'a>; 7] {
     let head = identity.and_then(|identity| identity.head.as_ref());
@@ -71,7 +73,7 @@ pub fn resource<'a>(
     ]
 }
 
-fn error_type(call: &Call) -> Option<&'static str> {
+fn error_type(call: &CallEntry) -> Option<&'static str> {
     match call.outcome {
         CallOutcome::Success | CallOutcome::Running => None,
         CallOutcome::Error if call.method.is_none() => Some("tool_error"),
@@ -82,12 +84,13 @@ fn error_type(call: &Call) -> Option<&'static str> {
 
 /// The body of a POST to `/v1/logs` or `/v1/traces`. `None` if it would be empty.
 pub fn request<'a>(
-    signal: Signal,
+    signal: OtlpSignal,
     entries: &[Entry],
-    identity_of: &dyn Fn(&Source) -> Option<&'a LedgerIdentity>,
+    identity_of: &dyn Fn(&EntrySource) -> Option<&'a LedgerIdentity>,
 ) -> Option<String> {
-    let mut groups: Vec<(&Source, Vec<&Entry>)> = Vec::new();
-    for entry in entries.iter().filter(|entry| signal == Signal::Logs || entry.call().is_some()) {
+    let mut groups: Vec<(&EntrySource, Vec<&Entry>)> = Vec::new();
+    for entry in entries.iter().filter(|entry| signal == OtlpSignal::Logs || entry.call().is_some())
+    {
         match groups.iter_mut().rfind(|(source, _)| **source == *entry.source) {
             Some((_, group)) => group.push(entry),
             None => groups.push((&entry.source, vec![entry])),
@@ -106,11 +109,11 @@ pub fn request<'a>(
 }
 
 /// Builds the body of a POST that holds only this notice.
-pub fn notice(signal: Signal, notice: &Notice) -> String {
+pub fn notice(signal: OtlpSignal, notice: &Notice) -> String {
     let (mut body, now) = (Body::new(signal), clock::unix_ms());
     body.start_resource(notice.source, Some(notice.identity));
     body.json.raw(&["{"]);
-    if signal == Signal::Logs {
+    if signal == OtlpSignal::Logs {
         body.log_record(now, notice.event);
     } else {
         let ids = short_hash(notice.hash.as_bytes(), 32);
@@ -127,20 +130,20 @@ pub fn notice(signal: Signal, notice: &Notice) -> String {
 }
 
 struct Body {
-    signal: Signal,
+    signal: OtlpSignal,
     json: JsonWriter,
 }
 
 impl Body {
-    fn new(signal: Signal) -> Self {
-        let list = if signal == Signal::Logs { "resourceLogs" } else { "resourceSpans" };
+    fn new(signal: OtlpSignal) -> Self {
+        let list = if signal == OtlpSignal::Logs { "resourceLogs" } else { "resourceSpans" };
         Self { signal, json: JsonWriter(format!(r#"{{"{list}":["#)) }
     }
 
-    fn start_resource(&mut self, source: &Source, identity: Option<&LedgerIdentity>) {
+    fn start_resource(&mut self, source: &EntrySource, identity: Option<&LedgerIdentity>) {
         let (scopes, items) = match self.signal {
-            Signal::Logs => ("scopeLogs", "logRecords"),
-            Signal::Traces => ("scopeSpans", "spans"),
+            OtlpSignal::Logs => ("scopeLogs", "logRecords"),
+            OtlpSignal::Traces => ("scopeSpans", "spans"),
         };
         self.json.raw(&[r#"{"resource":{"#]);
         self.start_attributes(&resource(source, identity));
@@ -159,26 +162,26 @@ impl Body {
             self.json.text("spanId", &id::<8>(&entry.hash));
         }
         match (self.signal, entry.call()) {
-            (Signal::Traces, Some(call)) => self.span_of(entry, call, parent),
+            (OtlpSignal::Traces, Some(call)) => self.span_of(entry, call, parent),
             _ => self.log_record_of(entry),
         }
         let (session, hash) = (Some(&*entry.trace_id), Some(&*entry.hash));
         self.start_attributes(&[("mcp.session.id", session), ("mcp.receipt.hash", hash)]);
         self.integer("mcp.receipt.seq", entry.seq);
         match &entry.item {
-            Item::Call(call) => self.call_attributes(call),
-            Item::Event(kind, details) => {
+            EntryKind::Call(call) => self.call_attributes(call),
+            EntryKind::Event(kind, details) => {
                 self.texts(&[("mcp.event", Some(&name_of(kind)))]);
                 for (key, text) in details {
                     let key = format!("mcp.event.{key}");
-                    self.attribute(&key, "stringValue", Value::Text(text.into()));
+                    self.attribute(&key, "stringValue", FieldValue::Text(text.into()));
                 }
             }
         }
         self.json.close("]},");
     }
 
-    fn span_of(&mut self, entry: &Entry, call: &Call, parent: Option<&str>) {
+    fn span_of(&mut self, entry: &Entry, call: &CallEntry, parent: Option<&str>) {
         if let Some(parent) = parent {
             self.json.text("parentSpanId", &parent[36..52]);
         }
@@ -203,7 +206,7 @@ impl Body {
         use ledger::EventKind::{PolicyRejected, SecretFound, ToolChanged, ToolFlagged};
         let (info, warn, error) = (("9", "INFO"), ("13", "WARN"), ("17", "ERROR"));
         let ((number, severity), text) = match &entry.item {
-            Item::Call(call) => {
+            EntryKind::Call(call) => {
                 let severity = match call.outcome {
                     CallOutcome::Error => error,
                     CallOutcome::Blocked | CallOutcome::Unknown => warn,
@@ -212,10 +215,11 @@ impl Body {
                 };
                 (severity, [&call.tool, " ", call.outcome.name()].concat())
             }
-            Item::Event(kind @ (PolicyRejected | SecretFound | ToolChanged | ToolFlagged), _) => {
-                (warn, name_of(kind))
-            }
-            Item::Event(kind, _) => (info, name_of(kind)),
+            EntryKind::Event(
+                kind @ (PolicyRejected | SecretFound | ToolChanged | ToolFlagged),
+                _,
+            ) => (warn, name_of(kind)),
+            EntryKind::Event(kind, _) => (info, name_of(kind)),
         };
         self.json.raw(&[r#""severityNumber":"#, number, r#","severityText":""#, severity, "\","]);
         self.log_record(entry.unix_ms, &text);
@@ -232,11 +236,11 @@ impl Body {
     fn time(&mut self, key: &str, unix_ms: u64, later_us: u64) {
         let nanos = unix_ms.saturating_mul(1000).saturating_add(later_us).saturating_mul(1000);
         self.json.raw(&["\"", key, "\":\""]);
-        self.json.value(&Value::Count(nanos));
+        self.json.value(&FieldValue::Count(nanos));
         self.json.raw(&["\","]);
     }
 
-    fn call_attributes(&mut self, call: &Call) {
+    fn call_attributes(&mut self, call: &CallEntry) {
         let tool = call.method.is_none().then_some(call.tool.as_str());
         let is_resource = call.method.as_deref() == Some("resources/read");
         self.texts(&[
@@ -262,10 +266,10 @@ impl Body {
         ]);
         self.integer("mcp.duration_ms", call.duration_us.unwrap_or(0) / 1000);
         if let Some(in_scope) = call.in_scope {
-            self.attribute("mcp.in_scope", "boolValue", Value::Flag(in_scope));
+            self.attribute("mcp.in_scope", "boolValue", FieldValue::Flag(in_scope));
         }
         if call.unsigned {
-            self.attribute("mcp.receipt.unsigned", "boolValue", Value::Flag(true));
+            self.attribute("mcp.receipt.unsigned", "boolValue", FieldValue::Flag(true));
         }
     }
 
@@ -277,17 +281,17 @@ impl Body {
     fn texts(&mut self, attributes: &[Attribute]) {
         for (key, text) in attributes {
             if let Some(text) = text.filter(|text| !text.is_empty()) {
-                self.attribute(key, "stringValue", Value::Text(text.into()));
+                self.attribute(key, "stringValue", FieldValue::Text(text.into()));
             }
         }
     }
 
     fn integer(&mut self, key: &str, number: u64) {
         let digits = number.min(i64::MAX as u64).to_string();
-        self.attribute(key, "intValue", Value::Text(digits.into()));
+        self.attribute(key, "intValue", FieldValue::Text(digits.into()));
     }
 
-    fn attribute(&mut self, key: &str, kind: &str, value: Value) {
+    fn attribute(&mut self, key: &str, kind: &str, value: FieldValue) {
         self.json.raw(&[r#"{"key":"#]);
         self.json.string(key);
         self.json.raw(&[r#","value":{"#]);

@@ -7,14 +7,14 @@ const DELAY: Duration = Duration::from_millis(300);
 /// The clock is read once for this many bytes of work.
 const STEP_BYTES: u64 = 1 << 20;
 
-pub struct Progress {
+pub struct ProgressMeter {
     /// When to draw next, or `None` if progress is not shown.
     due: Option<Instant>,
     step: u64,
     is_drawn: bool,
 }
 
-impl Progress {
+impl ProgressMeter {
     pub fn off() -> Self {
         Self { due: None, step: 0, is_drawn: false }
     }

@@ -3,27 +3,27 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::Progress;
+use super::ProgressMeter;
 use crate::base::Result;
 use crate::config::ServerState;
-use crate::ledger::{Entry, Filter, Kinds, Snapshot};
+use crate::ledger::{Entry, Filter, Kinds, LedgerSnapshot};
 
 /// Reads one snapshot of the ledger, so that every pass sees the same entries.
 pub struct ReportReader {
     pub states: Vec<ServerState>,
     pub filter: Filter,
-    pub progress: Progress,
+    pub progress: ProgressMeter,
     /// A sentence for each file that could not be read in full.
     pub warnings: BTreeSet<String>,
     pub has_io_error: bool,
-    snapshot: Snapshot,
+    snapshot: LedgerSnapshot,
 }
 
 impl ReportReader {
     /// Takes the snapshot. The filter's `kinds` is ignored, because each pass chooses its own.
     pub fn new(states: Vec<ServerState>, filter: Filter) -> Result<Self> {
-        let snapshot = Snapshot::take(&states)?;
-        let (progress, warnings) = (Progress::off(), BTreeSet::new());
+        let snapshot = LedgerSnapshot::take(&states)?;
+        let (progress, warnings) = (ProgressMeter::off(), BTreeSet::new());
         Ok(Self { states, filter, progress, warnings, has_io_error: false, snapshot })
     }
 

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::ReportReader;
 use super::terminal::duration;
 use crate::base::text::visible;
-use crate::ledger::{Call, CallOutcome, Kinds};
+use crate::ledger::{CallEntry, CallOutcome, Kinds};
 
 /// Limits the rows, because an agent can make up any number of tool names. Further tools share one
 /// row.
@@ -87,7 +87,7 @@ struct Row {
 }
 
 impl Row {
-    fn add(&mut self, call: &Call) {
+    fn add(&mut self, call: &CallEntry) {
         self.counts.add(call.outcome);
         if let Some(us) = call.duration_us {
             self.duration_ms.add(us);
@@ -96,13 +96,13 @@ impl Row {
 }
 
 #[derive(Default, Serialize)]
-pub struct Summary {
+pub struct LedgerSummary {
     total: Row,
     /// The busiest first.
     tools: Vec<Row>,
 }
 
-impl Summary {
+impl LedgerSummary {
     pub fn read(reader: &mut ReportReader) -> Self {
         let mut summary = Self::default();
         let mut positions: BTreeMap<String, usize> = BTreeMap::new();

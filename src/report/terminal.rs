@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use crate::base::clock::rfc3339;
 use crate::base::text::{prefix, shorten, visible};
-use crate::ledger::{Action, Call, CallOutcome, Entry, Item, name_of};
+use crate::ledger::{Action, CallEntry, CallOutcome, Entry, EntryKind, name_of};
 
 const SHORT_TRACE_ID: usize = 8;
 /// How much of a reason or an error a line of `view` shows. The JSON output has all of it.
@@ -44,8 +44,8 @@ impl Style {
         line.add(word, "cancelled".len());
         line.0 += self.start(Colour::Plain);
         match &entry.item {
-            Item::Call(call) => line.add_call(call),
-            Item::Event(kind, details) => {
+            EntryKind::Call(call) => line.add_call(call),
+            EntryKind::Event(kind, details) => {
                 line.add(&name_of(kind), 0);
                 for (key, text) in details {
                     line.add(&format!("{key}={text}"), 0);
@@ -67,7 +67,7 @@ impl Style {
     }
 }
 
-fn colour_of(call: &Call) -> Colour {
+fn colour_of(call: &CallEntry) -> Colour {
     match call.outcome {
         CallOutcome::Success if call.action != Action::ShadowDeny => Colour::Green,
         CallOutcome::Error | CallOutcome::Blocked => Colour::Red,
@@ -84,7 +84,7 @@ impl Line {
         self.0.extend(repeat_n(' ', width - text.chars().take(width).count()));
     }
 
-    fn add_call(&mut self, call: &Call) {
+    fn add_call(&mut self, call: &CallEntry) {
         self.add(&call.tool, 0);
         let is_approved = call.action == Action::Confirm && call.outcome != CallOutcome::Blocked;
         let took = call.duration_us.map(|us| ["(", &duration(us), ")"].concat());
@@ -124,7 +124,7 @@ fn short_reason(gate_and_reason: &str, target: &str) -> String {
 }
 
 /// Describes which gate objected to the call and why, as in `policy files.default: not allowed`.
-pub(super) fn gate_and_reason(call: &Call) -> Option<String> {
+pub(super) fn gate_and_reason(call: &CallEntry) -> Option<String> {
     let gate = call.gate.map(|gate| match &call.rule_id {
         Some(rule) => format!("{} {rule}", name_of(gate)),
         None => name_of(gate),

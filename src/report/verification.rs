@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::Progress;
+use super::ProgressMeter;
 use super::terminal::{Colour, Style, count};
 use crate::base::Result;
 use crate::base::encoding::hex;
 use crate::base::text::visible;
 use crate::config::ServerState;
-use crate::ledger::{Diagnostic, LedgerReport, Snapshot, Verifier};
+use crate::ledger::{Diagnostic, LedgerReport, LedgerSnapshot, Verifier};
 
 /// The text shows this many problems, and this many notes, for a server. JSON has them all.
 const MAX_SHOWN: usize = 20;
@@ -37,9 +37,9 @@ impl Verification {
     pub fn run(
         mut verifier: Verifier,
         states: &[ServerState],
-        mut progress: Progress,
+        mut progress: ProgressMeter,
     ) -> Result<Self> {
-        let (mut done, total) = (0, Snapshot::take(states)?.bytes());
+        let (mut done, total) = (0, LedgerSnapshot::take(states)?.bytes());
         let reports = states.iter().map(|state| {
             verifier.verify(state, &mut |bytes| {
                 done += bytes;

@@ -7,7 +7,7 @@ use std::fmt::Write;
 use crate::base::text::{any_byte, visible};
 use crate::json::quote;
 
-pub enum Value<'a> {
+pub enum FieldValue<'a> {
     Text(Cow<'a, str>),
     Count(u64),
     Thousandths(u64),
@@ -16,7 +16,7 @@ pub enum Value<'a> {
     Json(&'a str),
 }
 
-impl<'a> Value<'a> {
+impl<'a> FieldValue<'a> {
     pub fn text(text: impl Into<Cow<'a, str>>) -> Option<Self> {
         Some(Self::Text(text.into()))
     }
@@ -43,7 +43,7 @@ impl JsonWriter {
     }
 
     /// Writes one member. The key is not escaped, so it must be one of our own.
-    pub fn member(&mut self, key: &str, value: &Value) {
+    pub fn member(&mut self, key: &str, value: &FieldValue) {
         self.0.push('"');
         self.0.push_str(key);
         self.0.push_str("\":");
@@ -52,16 +52,16 @@ impl JsonWriter {
     }
 
     pub fn text(&mut self, key: &str, text: &str) {
-        self.member(key, &Value::Text(text.into()));
+        self.member(key, &FieldValue::Text(text.into()));
     }
 
-    pub fn value(&mut self, value: &Value) {
+    pub fn value(&mut self, value: &FieldValue) {
         match value {
-            Value::Text(text) => self.string(text),
-            Value::Json(json) => self.0.push_str(&visible(json)),
-            Value::Flag(flag) => self.0.push_str(if *flag { "true" } else { "false" }),
-            Value::Count(number) => drop(write!(self.0, "{number}")),
-            Value::Thousandths(number) => {
+            FieldValue::Text(text) => self.string(text),
+            FieldValue::Json(json) => self.0.push_str(&visible(json)),
+            FieldValue::Flag(flag) => self.0.push_str(if *flag { "true" } else { "false" }),
+            FieldValue::Count(number) => drop(write!(self.0, "{number}")),
+            FieldValue::Thousandths(number) => {
                 let _ = write!(self.0, "{}.{:03}", number / 1000, number % 1000);
                 let zeros = self.0.bytes().rev().take(2).take_while(|&digit| digit == b'0').count();
                 self.0.truncate(self.0.len() - zeros);
@@ -94,7 +94,7 @@ mod tests {
     fn values_are_json_without_hidden_characters() {
         let mut json = JsonWriter::default();
         for number in [0, 15, 1840, 20_000] {
-            json.member("n", &Value::Thousandths(number));
+            json.member("n", &FieldValue::Thousandths(number));
         }
         json.text("t", "é\"\\\x7f\u{202e}");
         json.close("");

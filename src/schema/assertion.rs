@@ -7,7 +7,7 @@ use super::Schema;
 use super::check::{CheckResult, Checker};
 use super::equality::are_unique;
 use super::number::Decimal;
-use super::rule::{PatternId, Rule};
+use super::rule::{PatternId, SchemaRule};
 use crate::json::{Json, Kind};
 use crate::syntax::regex::Truth::{Maybe, Yes};
 use crate::syntax::regex::{Budget, Exhausted};
@@ -30,11 +30,11 @@ pub fn number<'a>(value: Json<'a>, budget: &mut Budget) -> Result<Decimal<'a>, E
 }
 
 impl<'a> Checker<'a> {
-    pub fn assertion(&mut self, rule: &'a Rule, value: Json<'a>) -> CheckResult {
+    pub fn assertion(&mut self, rule: &'a SchemaRule, value: Json<'a>) -> CheckResult {
         let budget = &mut self.budget;
         let holds = match (rule, value.kind()) {
-            (Rule::Enum(values, _), _) => values.contain(value, budget)?,
-            (Rule::Bound { limit, wrong, exclusive }, Kind::Number) => {
+            (SchemaRule::Enum(values, _), _) => values.contain(value, budget)?,
+            (SchemaRule::Bound { limit, wrong, exclusive }, Kind::Number) => {
                 budget.spend((limit.len() + value.raw().len()) / 8)?;
                 let side = match (value.as_u64(), limit.parse()) {
                     (Some(whole), Ok(limit)) => whole.cmp(&limit),
@@ -42,20 +42,20 @@ impl<'a> Checker<'a> {
                 };
                 side != *wrong && !(*exclusive && side.is_eq())
             }
-            (Rule::MultipleOf(divisor, _), Kind::Number) => {
+            (SchemaRule::MultipleOf(divisor, _), Kind::Number) => {
                 budget.spend(value.raw().len() + divisor.0.ilog2() as usize)?;
                 number(value, budget)?.is_multiple_of(*divisor)
             }
-            (&Rule::Size { kind, min, max }, own) if kind == own => {
+            (&SchemaRule::Size { kind, min, max }, own) if kind == own => {
                 has_size(value, min, max, budget)?
             }
-            (&Rule::Pattern(pattern), Kind::String) => {
+            (&SchemaRule::Pattern(pattern), Kind::String) => {
                 let text = text(value, budget)?;
                 let truth = self.matches(pattern, &text)?;
                 return self.require(truth, value, rule);
             }
-            (Rule::Unique, Kind::Array) => are_unique(value, budget)?,
-            (Rule::Required { names, if_present }, Kind::Object) => {
+            (SchemaRule::Unique, Kind::Array) => are_unique(value, budget)?,
+            (SchemaRule::Required { names, if_present }, Kind::Object) => {
                 if let Some(name) = if_present
                     && !self.has_member(value, name)?
                 {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use super::Violation;
 use super::check::{CheckResult, Checker};
-use super::rule::{Members, NodeId, Rule, TYPE_NAMES, Types};
+use super::rule::{Members, NodeId, SchemaRule, TYPE_NAMES, Types};
 use crate::base::text::{shorten, visible};
 use crate::json::{Json, Kind, quote};
 use crate::syntax::regex::Truth;
@@ -18,7 +18,7 @@ const MAX_KEY_BYTES: usize = 64;
 
 pub enum Mismatch<'a> {
     Type(Types),
-    Rule(&'a Rule),
+    Rule(&'a SchemaRule),
     UnknownMember(&'a Members),
     SeveralAlternatives,
     /// No alternative fits. Holds what each one expected, if that was collected.
@@ -98,27 +98,29 @@ impl<'a> Checker<'a> {
         self.mismatch(value, Mismatch::NoAlternative(each))
     }
 
-    fn expectation(&self, rule: &Rule, value: Json<'a>) -> String {
+    fn expectation(&self, rule: &SchemaRule, value: Json<'a>) -> String {
         match *rule {
-            Rule::Enum(_, ref spelt) => spelt.clone(),
-            Rule::Bound { ref limit, wrong, exclusive } => {
+            SchemaRule::Enum(_, ref spelt) => spelt.clone(),
+            SchemaRule::Bound { ref limit, wrong, exclusive } => {
                 let side = if wrong == Ordering::Less { ">" } else { "<" };
                 format!("a number {side}{} {limit}", if exclusive { "" } else { "=" })
             }
-            Rule::MultipleOf(_, ref spelt) => format!("a multiple of {spelt}"),
-            Rule::Size { kind: Kind::String, min, max } => amount(min, max, "characters"),
-            Rule::Size { kind: Kind::Array, min, max } => amount(min, max, "items"),
-            Rule::Size { min, max, .. } => amount(min, max, "properties"),
-            Rule::Pattern(id) => format!("a string that matches {}", self.schema.patterns[id].1),
-            Rule::Unique => "items that all differ".into(),
-            Rule::Required { ref names, ref if_present } => {
+            SchemaRule::MultipleOf(_, ref spelt) => format!("a multiple of {spelt}"),
+            SchemaRule::Size { kind: Kind::String, min, max } => amount(min, max, "characters"),
+            SchemaRule::Size { kind: Kind::Array, min, max } => amount(min, max, "items"),
+            SchemaRule::Size { min, max, .. } => amount(min, max, "properties"),
+            SchemaRule::Pattern(id) => {
+                format!("a string that matches {}", self.schema.patterns[id].1)
+            }
+            SchemaRule::Unique => "items that all differ".into(),
+            SchemaRule::Required { ref names, ref if_present } => {
                 let missing = list(&mut missing_members(value, names).map(|name| quote(name)));
                 match if_present {
                     Some(name) => format!("{missing} along with {}", shown(&quote(name))),
                     None => format!("the required {missing}"),
                 }
             }
-            Rule::Contains { min, max, .. } => amount(min, max, "items that fit `contains`"),
+            SchemaRule::Contains { min, max, .. } => amount(min, max, "items that fit `contains`"),
             _ => "a value that `not` does not rule out".into(),
         }
     }

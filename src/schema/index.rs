@@ -30,7 +30,7 @@ pub struct Resource<'a> {
 }
 
 #[derive(Default)]
-pub struct Index<'a> {
+pub struct ReferenceIndex<'a> {
     /// Outer ones come before those inside them.
     resources: Vec<Resource<'a>>,
     /// Reference targets, keyed by a container's offset and a name: `#anchor` within a resource, or
@@ -40,7 +40,7 @@ pub struct Index<'a> {
     dynamic_anchors: usize,
 }
 
-impl<'a> Index<'a> {
+impl<'a> ReferenceIndex<'a> {
     pub fn new(root: Json<'a>) -> Result<Self, String> {
         let mut index = Self::default();
         index.walk(root, None).map(|()| index)

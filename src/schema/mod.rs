@@ -22,12 +22,12 @@ use std::sync::atomic::AtomicUsize;
 use crate::json::Json;
 use crate::syntax::regex::Regex;
 use check::ExtraKeys;
-use rule::Node;
+use rule::Subschema;
 pub use vocabulary::require_known_keywords;
 
 pub struct Schema {
     /// The root comes first.
-    nodes: Vec<Node>,
+    nodes: Vec<Subschema>,
     patterns: Vec<(Regex, String)>,
     /// The steps that the patterns have taken since their caches were last cleared.
     pattern_steps: AtomicUsize,

@@ -29,7 +29,7 @@ pub const TYPE_NAMES: [(&str, Types); 7] = [
 ];
 
 #[derive(Default)]
-pub struct Node {
+pub struct Subschema {
     /// No other type can be valid here. The schema `false` has none.
     pub types: Types,
     /// OpenAPI's `nullable`, which some servers honour.
@@ -37,10 +37,10 @@ pub struct Node {
     /// The JSON text of `default`, which only the lenient reading uses.
     pub default: Option<Box<str>>,
     /// Cheap rules come first, and `Unevaluated` last.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<SchemaRule>,
 }
 
-pub enum Rule {
+pub enum SchemaRule {
     /// The values, and how the schema spells them.
     Enum(Values, String),
     /// A minimum or a maximum. A number fails if comparing it with the limit gives `wrong`.
@@ -96,7 +96,7 @@ pub struct Members {
     pub other: Option<NodeId>,
 }
 
-impl Rule {
+impl SchemaRule {
     /// The nodes that this rule applies to the value itself, as opposed to its parts.
     pub fn in_place(&self) -> Vec<NodeId> {
         match *self {

@@ -14,7 +14,7 @@ use super::timer::{self, BUSY_PAUSE, IDLE_PAUSE, Ticked};
 use crate::base::{Context, Result, lock, spawn, wait_until};
 use crate::enforce::{Guard, Run, now};
 use crate::protocol::{EnvelopeExtractor, Frame, PartialEnvelope, RequestId};
-use crate::upstream::{self, Ending, Listener, Upstream};
+use crate::upstream::{self, Listener, ServerExit, Upstream};
 
 /// How long the last answers of a session may wait for the client to read them.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -26,7 +26,7 @@ pub trait Client: Send + Sync {
     fn deliver(&self, batch: &WriteBatch);
 
     /// The server is gone, and every open request has had its answer. Not called after `close`.
-    fn ended(&self, ending: &Ending);
+    fn ended(&self, ending: &ServerExit);
 
     /// Whether a frame that gets no answer should yield an empty one.
     fn wants_empty_answers(&self) -> bool;
@@ -332,7 +332,7 @@ impl Listener for ServerSide {
         }
     }
 
-    fn ended(&self, ending: Ending) {
+    fn ended(&self, ending: ServerExit) {
         let Some(link) = self.0.upgrade() else { return };
         let mut is_first = false;
         let end = |session: &mut Session| {

@@ -15,7 +15,7 @@ use crate::policy::Policy;
 use crate::protocol::{
     self, ErrorCode, Frame, Message, RequestId, Sender, error_reply, meta, result_reply,
 };
-use crate::upstream::{self, Ending, Listener, Upstream};
+use crate::upstream::{self, Listener, ServerExit, Upstream};
 
 /// For each answer, where the settings have no timeout. There is no client here with one of its own.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -204,7 +204,7 @@ impl Listener for Inbox {
 
     fn flush(&self) {}
 
-    fn ended(&self, ending: Ending) {
+    fn ended(&self, ending: ServerExit) {
         let _ = self.0.send(Err(Error::new(ending.reason)));
     }
 }

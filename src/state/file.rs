@@ -13,7 +13,7 @@ use crate::base::{Context, Result, clock, warn};
 use crate::json;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The file's last known content. A missing file holds the default.
 pub struct StateFile<T> {
@@ -49,7 +49,7 @@ impl<T: Default + Clone + PartialEq + Serialize + DeserializeOwned> StateFile<T>
     /// Changes the latest content, with other processes locked out. If the file cannot be
     /// written, the change still holds in this process.
     pub fn update<R>(&mut self, change: impl FnOnce(&mut T) -> R) -> Result<R> {
-        let locked = files::lock(&files::with_suffix(&self.path, ".lock"), LOCK_PATIENCE)
+        let locked = files::lock(&files::with_suffix(&self.path, ".lock"), LOCK_TIMEOUT)
             .and_then(|lock| Ok((lock, self.reload_or_set_aside()?)));
         let answer = change(&mut self.value);
         let saved = locked.and_then(|(_lock, stored)| {

@@ -1,7 +1,7 @@
 //! The alerts that webhooks receive, and the queue that merges a flood of them.
 
-use crate::ledger::{CallOutcome, Entry, EventKind, Gate, Item, name_of};
-use crate::report::{JsonWriter, Value};
+use crate::ledger::{CallOutcome, Entry, EntryKind, EventKind, Gate, name_of};
+use crate::report::{FieldValue, JsonWriter};
 
 /// The queue holds this many alerts of one kind. Further ones only raise the count of the last.
 const MAX_QUEUED_PER_KIND: usize = 5;
@@ -37,7 +37,7 @@ pub struct AlertQueue(pub Vec<Alert>);
 impl AlertQueue {
     pub fn add_entry(&mut self, entry: &Entry) {
         match &entry.item {
-            Item::Call(call) => {
+            EntryKind::Call(call) => {
                 if call.gate == Some(Gate::Convergence) {
                     self.add(AlertKind::LoopDetected, entry);
                 }
@@ -45,12 +45,14 @@ impl AlertQueue {
                     self.add(AlertKind::Blocked, entry);
                 }
             }
-            Item::Event(EventKind::ApprovalRequested, _) => {
+            EntryKind::Event(EventKind::ApprovalRequested, _) => {
                 self.add(AlertKind::ApprovalRequired, entry)
             }
-            Item::Event(EventKind::ToolChanged, _) => self.add(AlertKind::ToolChanged, entry),
-            Item::Event(EventKind::SessionEnd, _) => self.add(AlertKind::SessionComplete, entry),
-            Item::Event(..) => {}
+            EntryKind::Event(EventKind::ToolChanged, _) => self.add(AlertKind::ToolChanged, entry),
+            EntryKind::Event(EventKind::SessionEnd, _) => {
+                self.add(AlertKind::SessionComplete, entry)
+            }
+            EntryKind::Event(..) => {}
         }
     }
 
@@ -64,19 +66,19 @@ impl AlertQueue {
 
 impl Alert {
     /// Returns the alert's fields, in the order in which a person wants to read them.
-    pub fn fields(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
+    pub fn fields(&self) -> impl Iterator<Item = (&str, FieldValue<'_>)> {
         let fields = match &self.entry.item {
-            Item::Call(call) => vec![
-                ("toolName", Value::text(&call.tool)),
-                ("target", Value::text(&call.target)),
-                ("gate", call.gate.map(name_of).and_then(Value::text)),
-                ("ruleId", call.rule_id.as_ref().and_then(Value::text)),
-                ("approvalId", call.approval_id.as_ref().and_then(Value::text)),
-                ("reason", call.reason.as_ref().and_then(Value::text)),
+            EntryKind::Call(call) => vec![
+                ("toolName", FieldValue::text(&call.tool)),
+                ("target", FieldValue::text(&call.target)),
+                ("gate", call.gate.map(name_of).and_then(FieldValue::text)),
+                ("ruleId", call.rule_id.as_ref().and_then(FieldValue::text)),
+                ("approvalId", call.approval_id.as_ref().and_then(FieldValue::text)),
+                ("reason", call.reason.as_ref().and_then(FieldValue::text)),
             ],
-            Item::Event(_, details) => {
-                let text = |key: &str| Value::text(details.get(key)?);
-                let count = |key: &str| details.get(key)?.parse().ok().map(Value::Count);
+            EntryKind::Event(_, details) => {
+                let text = |key: &str| FieldValue::text(details.get(key)?);
+                let count = |key: &str| details.get(key)?.parse().ok().map(FieldValue::Count);
                 vec![
                     ("toolName", text("tool")),
                     ("target", text("target")),
@@ -105,7 +107,7 @@ impl Alert {
         json.text("server", &source.server);
         json.text("traceId", trace_id);
         json.text("hash", hash);
-        json.member("count", &Value::Count(self.count));
+        json.member("count", &FieldValue::Count(self.count));
         json.close("}}");
         json.0
     }

@@ -8,7 +8,7 @@ use crate::base::text::{shorten, visible};
 use crate::http::client::Url;
 use crate::json::quote;
 use crate::ledger::Gate;
-use crate::report::Value;
+use crate::report::FieldValue;
 
 const MAX_VALUE_BYTES: usize = 200;
 /// Kept free for the code fence, and for the line that counts what did not fit.
@@ -107,8 +107,8 @@ impl Chat {
         let mut paragraph = format!("mcp-guardian: {kind} on {server}\n");
         for (key, value) in alert.fields() {
             let shown = match value {
-                Value::Text(text) if !text.is_empty() => self.escape(&text),
-                Value::Count(count) => count.to_string(),
+                FieldValue::Text(text) if !text.is_empty() => self.escape(&text),
+                FieldValue::Count(count) => count.to_string(),
                 _ => continue,
             };
             paragraph += &format!("  {key}: {shown}\n");
@@ -137,11 +137,11 @@ mod tests {
 
     use super::super::alert::AlertQueue;
     use super::*;
-    use crate::ledger::{Call, CallOutcome, Entry, EventKind, Item};
+    use crate::ledger::{CallEntry, CallOutcome, Entry, EntryKind, EventKind};
 
     const HOSTILE: &str = "```\n@everyone <!channel> <https://a.test|b> [c](https://d.test) 😀";
 
-    fn entry(item: Item) -> Entry {
+    fn entry(item: EntryKind) -> Entry {
         let (trace_id, hash) = Default::default();
         Entry { source: Default::default(), seq: 1, unix_ms: 0, trace_id, hash, item }
     }
@@ -150,13 +150,19 @@ mod tests {
     fn message(chat: Chat, text: &str) -> Value {
         let mut queue = AlertQueue::default();
         let (tool, target, reason) = (text.into(), text.into(), Some(text.into()));
-        let call = Call { tool, target, reason, outcome: CallOutcome::Blocked, ..Call::default() };
-        let blocked = entry(Item::Call(Box::new(call)));
+        let call = CallEntry {
+            tool,
+            target,
+            reason,
+            outcome: CallOutcome::Blocked,
+            ..CallEntry::default()
+        };
+        let blocked = entry(EntryKind::Call(Box::new(call)));
         for _ in 0..100 {
             queue.add_entry(&blocked);
         }
         let details = [("tool".into(), text.into())].into();
-        queue.add_entry(&entry(Item::Event(EventKind::ApprovalRequested, details)));
+        queue.add_entry(&entry(EntryKind::Event(EventKind::ApprovalRequested, details)));
         serde_json::from_str(&chat.message(&queue.0)).unwrap()
     }
 

@@ -25,7 +25,7 @@ pub struct Collector {
 
 pub struct Route {
     endpoint: Endpoint,
-    format: Box<dyn Format>,
+    format: Box<dyn BatchFormat>,
     /// The hashes of those in the current batch that need not be sent here again.
     settled: BTreeSet<String>,
     /// How many entries were refused for good since the last warning, and why the first was.
@@ -33,7 +33,7 @@ pub struct Route {
     was_missing: bool,
 }
 
-pub trait Format: Send {
+pub trait BatchFormat: Send {
     /// The plural noun for what this format sends, for use in messages.
     fn noun(&self) -> &'static str;
 
@@ -122,7 +122,7 @@ impl From<Error> for RouteError {
 }
 
 impl Route {
-    pub fn new(endpoint: Endpoint, format: Box<dyn Format>) -> Self {
+    pub fn new(endpoint: Endpoint, format: Box<dyn BatchFormat>) -> Self {
         Self { endpoint, format, settled: BTreeSet::new(), refused: None, was_missing: false }
     }
 

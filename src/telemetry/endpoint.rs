@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::worker::DeliveryError;
 use crate::base::text::shorten;
 use crate::base::{Error, Result, clock, encoding};
-use crate::http::client::{Client, Request, Url};
+use crate::http::client::{HttpClient, Request, Url};
 use crate::json::{Document, Json};
 use crate::secrets::{REDACTED, Scanner};
 
@@ -19,7 +19,7 @@ const MAX_RETRY_AFTER_SECONDS: u64 = 3600;
 const MIN_SECRET_LENGTH: usize = 6;
 
 pub struct Endpoint {
-    client: Client,
+    client: HttpClient,
     url: Url,
     headers: Vec<(String, String)>,
 }
@@ -32,7 +32,7 @@ pub struct Reply {
 }
 
 impl Endpoint {
-    pub fn new(client: &Client, url: Url, mut headers: Vec<(String, String)>) -> Self {
+    pub fn new(client: &HttpClient, url: Url, mut headers: Vec<(String, String)>) -> Self {
         headers.retain(|(name, _)| !name.eq_ignore_ascii_case("content-type"));
         Self { client: client.clone(), url, headers }
     }

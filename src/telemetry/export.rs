@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::collector::Collector;
-use super::worker::{DeliveryError, Job, Step};
+use super::worker::{DeliveryError, DeliveryJob, Step};
 use crate::config::{Home, ServerState, Settings};
-use crate::ledger::{Cursor, Entry};
+use crate::ledger::{Entry, ExportCursor};
 use crate::report::otlp::{LedgerIdentity, Notice};
 use crate::state::authority;
 
@@ -25,7 +25,7 @@ pub struct Export {
     collector: Collector,
     home: Home,
     state: ServerState,
-    cursor: Option<Cursor>,
+    cursor: Option<ExportCursor>,
     batch: Vec<Entry>,
     /// When the oldest entry that is not yet delivered was first read.
     waiting_since: Option<Instant>,
@@ -33,7 +33,7 @@ pub struct Export {
     last_sent: Option<(Entry, Instant, LedgerIdentity)>,
 }
 
-impl Job for Export {
+impl DeliveryJob for Export {
     fn name(&self) -> &str {
         self.collector.name()
     }
@@ -101,7 +101,7 @@ impl Export {
 
     fn take_cursor(&mut self) -> Result<(), DeliveryError> {
         if self.cursor.is_none() {
-            self.cursor = Cursor::take(&self.state, self.collector.exporter)?;
+            self.cursor = ExportCursor::take(&self.state, self.collector.exporter)?;
             // Create the controller id now. The ledger also creates it and reports any failure, but
             // perhaps only after our first batch.
             let _ = authority::controller_id(&self.state.dir);

@@ -16,8 +16,8 @@ mod worker;
 use std::time::Instant;
 
 use crate::base::Result;
-use crate::config::{Settings, Upstream};
-use crate::http::client::{Client, TlsFiles};
+use crate::config::{Settings, UpstreamConfig};
+use crate::http::client::{HttpClient, TlsFiles};
 use crate::ledger::Ledger;
 pub use endpoint::retry_after;
 use export::Export;
@@ -36,10 +36,10 @@ impl Exporters {
         }
         // Share only the CA file. The client certificate is meant for the MCP server alone.
         let ca_file = match &settings.upstream {
-            Upstream::Remote(remote) => remote.tls.ca_file.as_deref(),
-            Upstream::Stdio(_) => None,
+            UpstreamConfig::Remote(remote) => remote.tls.ca_file.as_deref(),
+            UpstreamConfig::Stdio(_) => None,
         };
-        let client = Client::new(TlsFiles { ca_file, ..TlsFiles::default() })?;
+        let client = HttpClient::new(TlsFiles { ca_file, ..TlsFiles::default() })?;
         let mut workers = Vec::new();
         if let Some(otlp) = &telemetry.otlp {
             let collector = otlp::collector(otlp, &client)?;

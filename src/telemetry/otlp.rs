@@ -1,20 +1,21 @@
 //! OTLP over HTTP, in JSON.
 
-use super::collector::{Collector, Format, Route};
+use super::collector::{BatchFormat, Collector, Route};
 use super::endpoint::{Endpoint, Reply, append_path};
 use crate::base::Result;
 use crate::config::Otlp;
-use crate::http::client::{Client, Url};
+use crate::http::client::{HttpClient, Url};
 use crate::ledger::{Entry, Exporter};
-use crate::report::otlp::{self, LedgerIdentity, Notice, Signal};
+use crate::report::otlp::{self, LedgerIdentity, Notice, OtlpSignal};
 
-const PATHS: [(Signal, &str); 2] = [(Signal::Logs, "/v1/logs"), (Signal::Traces, "/v1/traces")];
+const PATHS: [(OtlpSignal, &str); 2] =
+    [(OtlpSignal::Logs, "/v1/logs"), (OtlpSignal::Traces, "/v1/traces")];
 
 /// Builds the OTLP collector. An endpoint that ends in the path of one signal gets only that
 /// signal.
-pub fn collector(settings: &Otlp, client: &Client) -> Result<Collector> {
+pub fn collector(settings: &Otlp, client: &HttpClient) -> Result<Collector> {
     let base = Url::parse(&settings.endpoint)?;
-    let route = |url, signal: Signal| {
+    let route = |url, signal: OtlpSignal| {
         let headers = settings.headers.clone().into_iter().collect();
         Route::new(Endpoint::new(client, url, headers), Box::new(signal))
     };
@@ -29,7 +30,7 @@ pub fn collector(settings: &Otlp, client: &Client) -> Result<Collector> {
     Ok(Collector::new(Exporter::Otlp, settings.batch_size, settings.batch_timeout, routes))
 }
 
-impl Format for Signal {
+impl BatchFormat for OtlpSignal {
     fn noun(&self) -> &'static str {
         match self {
             Self::Logs => "log records",

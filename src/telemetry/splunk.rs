@@ -1,15 +1,15 @@
 //! Splunk's HTTP Event Collector: JSON objects, one after another.
 
-use super::collector::{Collector, Format, Route};
+use super::collector::{BatchFormat, Collector, Route};
 use super::endpoint::{Endpoint, append_path};
 use crate::base::{Result, clock};
 use crate::config::Splunk;
-use crate::http::client::{Client, Url};
-use crate::ledger::{CallOutcome, Entry, Exporter, Source};
+use crate::http::client::{HttpClient, Url};
+use crate::ledger::{CallOutcome, Entry, EntrySource, Exporter};
 use crate::report::otlp::{LedgerIdentity, Notice, resource};
-use crate::report::{JsonWriter, Value};
+use crate::report::{FieldValue, JsonWriter};
 
-pub fn collector(settings: &Splunk, client: &Client) -> Result<Collector> {
+pub fn collector(settings: &Splunk, client: &HttpClient) -> Result<Collector> {
     let mut url = Url::parse(&settings.endpoint)?;
     if url.uri().path() == "/" {
         url = append_path(&url, "/services/collector/event")?;
@@ -28,7 +28,7 @@ struct Events {
 impl Events {
     fn start_event(&self, json: &mut JsonWriter, unix_ms: u64) {
         json.raw(&["{"]);
-        json.member("time", &Value::Thousandths(unix_ms));
+        json.member("time", &FieldValue::Thousandths(unix_ms));
         json.text("source", "mcp-guardian");
         json.text("sourcetype", "_json");
         if let Some(index) = &self.index {
@@ -38,7 +38,7 @@ impl Events {
     }
 }
 
-fn end_event(json: &mut JsonWriter, source: &Source, identity: &LedgerIdentity) {
+fn end_event(json: &mut JsonWriter, source: &EntrySource, identity: &LedgerIdentity) {
     for (key, text) in resource(source, Some(identity)) {
         if let Some(text) = text {
             json.text(key, text);
@@ -47,7 +47,7 @@ fn end_event(json: &mut JsonWriter, source: &Source, identity: &LedgerIdentity) 
     json.close("}}\n");
 }
 
-impl Format for Events {
+impl BatchFormat for Events {
     fn noun(&self) -> &'static str {
         "events"
     }

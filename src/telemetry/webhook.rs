@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use super::alert::AlertQueue;
 use super::chat::Chat;
 use super::endpoint::Endpoint;
-use super::worker::{DeliveryError, Job, Step};
+use super::worker::{DeliveryError, DeliveryJob, Step};
 use crate::base::{Result, warn};
-use crate::http::client::{Client, Url};
+use crate::http::client::{HttpClient, Url};
 use crate::ledger::Tail;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -27,7 +27,7 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub fn new(number: usize, url: &str, client: &Client, tail: Tail) -> Result<Self> {
+    pub fn new(number: usize, url: &str, client: &HttpClient, tail: Tail) -> Result<Self> {
         let url = Url::parse(url)?;
         Ok(Self {
             name: format!("webhook {number}"),
@@ -55,7 +55,7 @@ impl Webhook {
     }
 }
 
-impl Job for Webhook {
+impl DeliveryJob for Webhook {
     fn name(&self) -> &str {
         &self.name
     }

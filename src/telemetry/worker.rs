@@ -13,7 +13,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_millis(1500);
 /// The shorter flush time for a destination that was already failing or not answering.
 const FAILING_FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
-pub trait Job: Send {
+pub trait DeliveryJob: Send {
     /// The destination's name in messages. It is never the URL, which may hold a secret.
     fn name(&self) -> &str;
 
@@ -65,7 +65,7 @@ struct State {
 }
 
 impl Worker {
-    pub fn start(mut job: Box<dyn Job>) -> Result<Self> {
+    pub fn start(mut job: Box<dyn DeliveryJob>) -> Result<Self> {
         let worker = Self {
             shared: Arc::default(),
             name: job.name().into(),
@@ -109,7 +109,7 @@ impl Drop for Worker {
 }
 
 impl Shared {
-    fn work(&self, job: &mut dyn Job) {
+    fn work(&self, job: &mut dyn DeliveryJob) {
         let (mut back_off, mut reported) = (FIRST_BACK_OFF, None);
         loop {
             let mut state = lock(&self.state);

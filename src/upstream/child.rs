@@ -7,7 +7,7 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use super::{Ending, Listener, Upstream};
+use super::{Listener, ServerExit, Upstream};
 use crate::base::{Context, Error, Result, lock, spawn, wait_until};
 use crate::config;
 use crate::protocol::{Line, LineReader};
@@ -121,7 +121,7 @@ impl Child {
         }
         self.update(|lifecycle| lifecycle.output_ended = true);
         if !self.wait_until(LINGER, |lifecycle| lifecycle.exit.is_some()) {
-            listener.ended(Ending { reason: "the server closed its output".into(), status: 1 });
+            listener.ended(ServerExit { reason: "the server closed its output".into(), status: 1 });
         }
     }
 
@@ -134,7 +134,7 @@ impl Child {
             && self.is_relaying.load(Ordering::Relaxed)
             && started.elapsed() < AFTER_EOF * 5
         {}
-        listener.ended(Ending {
+        listener.ended(ServerExit {
             reason: format!("the server ended ({status})"),
             status: exit_code(status),
         });

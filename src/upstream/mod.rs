@@ -20,11 +20,13 @@ pub fn connect(
     listener: Arc<dyn Listener>,
 ) -> Result<Box<dyn Upstream>> {
     match (&settings.upstream, policy.and_then(Policy::sandbox)) {
-        (config::Upstream::Remote(_), Some(_)) => Err(Error::new(
+        (config::UpstreamConfig::Remote(_), Some(_)) => Err(Error::new(
             "the policy has a `sandbox`, which cannot be enforced on a remote server; remove it for this server",
         )),
-        (config::Upstream::Remote(server), None) => remote::connect(settings, server, listener),
-        (config::Upstream::Stdio(server), confinement) => {
+        (config::UpstreamConfig::Remote(server), None) => {
+            remote::connect(settings, server, listener)
+        }
+        (config::UpstreamConfig::Stdio(server), confinement) => {
             let mut command = child::command(server);
             if let Some(confinement) = confinement {
                 let (read, write) = (confinement.read.clone(), confinement.write.clone());
@@ -32,7 +34,7 @@ pub fn connect(
                 let hidden = [settings.home.path().to_owned(), settings.state_dir.clone()];
                 sandbox::confine(
                     &mut command,
-                    &sandbox::Rules { read, write, network: confinement.network },
+                    &sandbox::SandboxRules { read, write, network: confinement.network },
                     &hidden,
                 )?;
             }
@@ -89,11 +91,11 @@ pub trait Listener: Send + Sync {
     fn flush(&self);
 
     /// Reports that the server has ended and will not come back.
-    fn ended(&self, ending: Ending);
+    fn ended(&self, ending: ServerExit);
 }
 
 #[derive(Debug, Clone)]
-pub struct Ending {
+pub struct ServerExit {
     pub reason: String,
     /// The status with which the guardian then exits.
     pub status: u8,

@@ -99,7 +99,7 @@ pub fn signal(name: &str, pid: impl ToString) -> bool {
 pub fn eventually(mut has_happened: impl FnMut() -> bool) {
     let started = Instant::now();
     while !has_happened() {
-        assert!(started.elapsed() < peer::PATIENCE, "it never happened");
+        assert!(started.elapsed() < peer::TIMEOUT, "it never happened");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

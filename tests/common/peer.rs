@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct Peer {
     output: Option<Box<dyn Write + Send>>,
@@ -49,7 +49,7 @@ impl Peer {
     /// `None` at the end of the stream.
     #[track_caller]
     pub fn next_line(&mut self) -> Option<String> {
-        let line = self.lines.recv_timeout(PATIENCE);
+        let line = self.lines.recv_timeout(TIMEOUT);
         assert!(line != Err(RecvTimeoutError::Timeout), "no message arrived");
         line.ok()
     }

@@ -20,7 +20,7 @@ fn url(url: &str) -> Selection {
 }
 
 fn remote(settings: &Settings) -> &Remote {
-    let Upstream::Remote(remote) = &settings.upstream else { panic!("not remote") };
+    let UpstreamConfig::Remote(remote) = &settings.upstream else { panic!("not remote") };
     remote
 }
 
@@ -54,7 +54,7 @@ fn later_layers_win_and_masks_add_up() {
     assert_eq!(settings.root, Some(scratch.path("home/profiles/data")));
     assert_eq!(settings.state_dir, scratch.path("home/state/p"));
     assert_eq!(settings.source_files, [config, file]);
-    let Upstream::Stdio(stdio) = settings.upstream else { panic!("not stdio") };
+    let UpstreamConfig::Stdio(stdio) = settings.upstream else { panic!("not stdio") };
     assert_eq!((stdio.command, stdio.args, &*stdio.env["A"]), ("b".into(), vec!["c".into()], "b"));
 }
 
@@ -308,10 +308,10 @@ mcp:
     assert!(tickets.settings.policy_is_shared && !wiki.settings.policy_is_shared);
     assert_eq!(wiki.settings.governance.approval_timeout_seconds, 30);
     assert!(
-        matches!(&files.settings.upstream, Upstream::Stdio(stdio) if stdio.args == ["--port", "80"])
+        matches!(&files.settings.upstream, UpstreamConfig::Stdio(stdio) if stdio.args == ["--port", "80"])
     );
     assert!(
-        matches!(&demo.settings.upstream, Upstream::Stdio(stdio) if stdio.args == ["test-server"])
+        matches!(&demo.settings.upstream, UpstreamConfig::Stdio(stdio) if stdio.args == ["test-server"])
     );
     let login = mcp_guardian::config::login_settings(
         Selection { config: Some(file), ..Selection::default() },

@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, TryRecvError, channel};
 use serde_json::{Value, json};
 
 use crate::agent::{call, operate, policy};
-use crate::common::peer::{PATIENCE, Peer, Process};
+use crate::common::peer::{Peer, Process, TIMEOUT};
 use crate::common::{GUARDIAN, Scratch, eventually, signal};
 
 /// Mounts a FUSE file system on `dead` that nobody serves, and runs the arguments. The mount is
@@ -147,13 +147,13 @@ impl SlowCall {
     }
 
     fn answer(self) -> Option<Value> {
-        self.0.recv_timeout(PATIENCE).expect("the slow call got no answer")
+        self.0.recv_timeout(TIMEOUT).expect("the slow call got no answer")
     }
 }
 
 impl Session {
     fn post(&self, method: &str, params: Value) -> Option<ureq::http::Response<ureq::Body>> {
-        let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(2 * PATIENCE));
+        let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(2 * TIMEOUT));
         let mut request = (config.build().new_agent().post(&self.url))
             .header("Authorization", format!("Bearer {}", self.key))
             .header("Accept", "application/json, text/event-stream")

@@ -55,7 +55,7 @@ fn a_call_carries_its_progress_and_questions_and_the_get_stream_the_news() {
 
         let roots = json!({"jsonrpc": "2.0", "id": "a", "result": {"roots": []}});
         assert_eq!(session.post(&roots).status(), 202);
-        let answer = remote.asked.recv_timeout(PATIENCE).unwrap();
+        let answer = remote.asked.recv_timeout(TIMEOUT).unwrap();
         assert_eq!(answer.json(), roots);
         answer.respond(202, &[], "");
         echo(asked);
@@ -253,7 +253,7 @@ fn a_client_that_closes_its_sending_side_gets_its_answer() {
     let gateway = Gateway::serving(json!({"far": remote.config}));
     let session = gateway.session("far");
     for sign_of_life in ["HTTP/1.1 100 Continue", ":"] {
-        let body = call(1, "echo", "patience").to_string();
+        let body = call(1, "echo", "slowly").to_string();
         let mut stream = TcpStream::connect(&gateway.origin["http://".len()..]).unwrap();
         let (key, id, length) = (gateway.key("gateway"), &session.id, body.len());
         let request = format!(
@@ -271,7 +271,7 @@ fn a_client_that_closes_its_sending_side_gets_its_answer() {
         stream.shutdown(Shutdown::Write).unwrap();
         assert!(lines.any(|line| line == sign_of_life));
         echo(asked);
-        assert!(lines.any(|line| line.contains("patience")));
+        assert!(lines.any(|line| line.contains("slowly")));
     }
 }
 

@@ -13,7 +13,7 @@ mod operator;
 use std::io::{BufRead, BufReader, Lines};
 use std::sync::mpsc::{Receiver, channel};
 
-use common::peer::{PATIENCE, Peer, Process};
+use common::peer::{Peer, Process, TIMEOUT};
 use common::{GUARDIAN, Scratch, assert_contains, eventually, signal};
 use serde_json::{Value, json};
 use web::Asked;
@@ -101,7 +101,7 @@ impl Gateway {
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
-            .timeout_global(Some(PATIENCE));
+            .timeout_global(Some(TIMEOUT));
         Reply(config.build().new_agent().run(request.body(body.to_string()).unwrap()).unwrap())
     }
 
@@ -210,7 +210,7 @@ impl Remote {
 
     /// The next request, with its event stream begun.
     fn next(&self) -> Asked {
-        let mut asked = self.asked.recv_timeout(PATIENCE).unwrap();
+        let mut asked = self.asked.recv_timeout(TIMEOUT).unwrap();
         asked.begin_events();
         asked
     }

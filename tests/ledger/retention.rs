@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::UNIX_EPOCH;
 
-use mcp_guardian::ledger::{Cursor, Entry, Exporter, Ledger};
+use mcp_guardian::ledger::{Entry, ExportCursor, Exporter, Ledger};
 
 use crate::common::Scratch;
 use crate::fixture::*;
@@ -21,8 +21,8 @@ fn run_retention(scratch: &Scratch, config: &str) {
     fs::remove_file(scratch.path("home/config.json")).unwrap();
 }
 
-fn take(scratch: &Scratch, exporter: Exporter) -> Cursor {
-    Cursor::take(&state(scratch), exporter).unwrap().unwrap()
+fn take(scratch: &Scratch, exporter: Exporter) -> ExportCursor {
+    ExportCursor::take(&state(scratch), exporter).unwrap().unwrap()
 }
 
 fn told(entries: Vec<Entry>) -> Vec<String> {
@@ -98,7 +98,7 @@ fn a_cursor_resumes_after_its_last_commit_and_forgets_no_slow_call() {
     writer.read("/quick");
     writer.read("/unacknowledged");
     let mut cursor = take(&scratch, Exporter::Otlp);
-    assert!(Cursor::take(&state(&scratch), Exporter::Otlp).unwrap().is_none());
+    assert!(ExportCursor::take(&state(&scratch), Exporter::Otlp).unwrap().is_none());
     assert_eq!(told(cursor.read(1).unwrap()), ["/quick success"]);
     cursor.commit().unwrap();
     assert_eq!(told(cursor.read(9).unwrap()), ["/unacknowledged success"]);

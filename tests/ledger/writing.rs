@@ -7,7 +7,7 @@ use mcp_guardian::json::Document;
 use mcp_guardian::ledger::*;
 use serde_json::json;
 
-use crate::common::peer::PATIENCE;
+use crate::common::peer::TIMEOUT;
 use crate::common::{Scratch, assert_contains};
 use crate::fixture::*;
 
@@ -97,7 +97,7 @@ fn heads_are_signed_while_the_process_lives() {
         let started = std::time::Instant::now();
         let head = || signed_head(&home(&scratch), &scratch.path(STATE)).unwrap();
         while head().is_none_or(|head| !text.ends_with(&format!("{}\"}}\n", head.hash))) {
-            assert!(started.elapsed() < PATIENCE);
+            assert!(started.elapsed() < TIMEOUT);
             std::thread::sleep(std::time::Duration::from_millis(150));
         }
     }

@@ -1,6 +1,6 @@
 //! The profiles in docs/examples.
 
-use mcp_guardian::config::{Auth, Home, OAuthFlow, Selection, Upstream};
+use mcp_guardian::config::{Auth, Home, OAuthFlow, Selection, UpstreamConfig};
 
 use super::*;
 
@@ -31,8 +31,8 @@ fn each_example_profile_loads_with_the_source_of_tokens_that_it_shows() {
             Selection { profile: Some(path.to_string_lossy().into()), ..Selection::default() };
         let settings = selection.settings(&Home::at(&scratch.path("home")).unwrap()).unwrap();
         let source = match settings.upstream {
-            Upstream::Stdio(_) => "none",
-            Upstream::Remote(remote) => match remote.auth {
+            UpstreamConfig::Stdio(_) => "none",
+            UpstreamConfig::Remote(remote) => match remote.auth {
                 Auth::Unconfigured => "discovery",
                 Auth::TokenCommand(_) => "command",
                 Auth::OAuth2(oauth) if oauth.flow == OAuthFlow::ClientCredentials => {

@@ -18,9 +18,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{ChildStdout, Command, Stdio};
 
-use common::peer::{PATIENCE, Peer, Process};
+use common::peer::{Peer, Process, TIMEOUT};
 use common::{Finished, Scratch, assert_contains};
-use mcp_guardian::http::client::{Client, Request, Response, TlsFiles, Url};
+use mcp_guardian::http::client::{HttpClient, Request, Response, TlsFiles, Url};
 use provider::{MARK, Provider};
 use serde_json::{Value, json};
 
@@ -201,8 +201,8 @@ impl Login {
 
 fn get(url: &str) -> Response {
     assert!(Url::parse(url).unwrap().is_loopback(), "{url}");
-    let client = Client::new(TlsFiles::default()).unwrap();
-    client.send(Request::get(url).body(&[][..]).unwrap(), PATIENCE).unwrap()
+    let client = HttpClient::new(TlsFiles::default()).unwrap();
+    client.send(Request::get(url).body(&[][..]).unwrap(), TIMEOUT).unwrap()
 }
 
 /// Where the provider sends the browser once the user has agreed.
@@ -215,7 +215,7 @@ fn redirect_from(authorization_url: &str) -> String {
 fn until(mut is_done: impl FnMut() -> bool) {
     let started = std::time::Instant::now();
     while !is_done() {
-        assert!(started.elapsed() < PATIENCE, "it never happened");
+        assert!(started.elapsed() < TIMEOUT, "it never happened");
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
 }

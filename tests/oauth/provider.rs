@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use mcp_guardian::base::crypto::sha256;
 use mcp_guardian::base::encoding::{base64_url, form_pairs, percent_encode};
-use mcp_guardian::http::server::{Exchange, Head, Response, Server};
+use mcp_guardian::http::server::{Head, HttpExchange, HttpServer, Response};
 use serde_json::{Value, json};
 
 /// Part of every token, code and client secret, so that a leak of any is easy to find.
@@ -57,7 +57,7 @@ pub struct Provider {
     pub origin: String,
     pub issuer: String,
     state: Arc<Mutex<State>>,
-    servers: [Arc<Server>; 2],
+    servers: [Arc<HttpServer>; 2],
 }
 
 impl Provider {
@@ -68,7 +68,7 @@ impl Provider {
     /// `base` is the scheme and host by which it is reached.
     pub fn start_as(base: &str, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
         let servers = [(); 2].map(|()| {
-            let mut server = Server::bind(([127, 0, 0, 1], 0).into()).unwrap();
+            let mut server = HttpServer::bind(([127, 0, 0, 1], 0).into()).unwrap();
             server.tls = tls.clone();
             Arc::new(server)
         });
@@ -144,7 +144,7 @@ pub fn challenge(status: u16, parameters: &str) -> Response {
     Response::empty(status).with("WWW-Authenticate", &format!("Bearer {parameters}"))
 }
 
-fn serve(exchange: &mut Exchange<'_>, state: &Mutex<State>) {
+fn serve(exchange: &mut HttpExchange<'_>, state: &Mutex<State>) {
     let head = exchange.head().clone();
     let body = String::from_utf8(exchange.read_body(1 << 20, &mut |_| {}).unwrap()).unwrap();
     let fields = serde_json::from_str(&body)

@@ -1,7 +1,7 @@
 use std::os::unix::fs::symlink;
 
-use mcp_guardian::approval::{Request, Store, new_id};
-use mcp_guardian::config::{Home, Selection, Upstream};
+use mcp_guardian::approval::{ApprovalRequest, ApprovalStore, new_id};
+use mcp_guardian::config::{Home, Selection, UpstreamConfig};
 use mcp_guardian::enforce::{DryRun, KnownTool};
 use mcp_guardian::json::Document;
 use mcp_guardian::session::Subject;
@@ -26,7 +26,7 @@ impl Guarded {
         };
         let mut settings =
             selection.settings(&Home::at(&scratch.path("user/guardian")).unwrap()).unwrap();
-        if let Upstream::Stdio(server) = &mut settings.upstream {
+        if let UpstreamConfig::Stdio(server) = &mut settings.upstream {
             server.cwd = Some(scratch.path("work"));
         }
         Self(scratch, DryRun::open(&settings).unwrap())
@@ -252,11 +252,12 @@ fn commands_cannot_act_as_the_operator() {
 #[test]
 fn no_command_may_name_an_approval_while_it_waits() {
     let guarded = Guarded::new();
-    let store = Store::new(&Home::at(&guarded.0.path("user/guardian")).unwrap());
+    let store = ApprovalStore::new(&Home::at(&guarded.0.path("user/guardian")).unwrap());
     let id = new_id().unwrap();
     let commands = [&*format!("cargo run -- approve {id}"), &format!("python -c 'run(\"{id}\")'")];
     guarded.expect(false, true, "command", &commands);
-    let _ticket = store.submit(&Request { id: id.clone(), ..Request::default() }).unwrap();
+    let _ticket =
+        store.submit(&ApprovalRequest { id: id.clone(), ..ApprovalRequest::default() }).unwrap();
     guarded.expect(true, true, "command", &commands);
     guarded.expect(false, true, "message", &commands);
     guarded.expect(false, true, "command", &["grep -r apr_5f0c2a9e41d7b386 docs"]);

@@ -2,9 +2,9 @@
 
 use std::sync::mpsc::Sender;
 
-use mcp_guardian::config::{Home, Selection, Upstream};
+use mcp_guardian::config::{Home, Selection, UpstreamConfig};
 use mcp_guardian::protocol::{Frame, RequestId};
-use mcp_guardian::upstream::{Ending, Listener, remote};
+use mcp_guardian::upstream::{Listener, ServerExit, remote};
 
 use super::*;
 use crate::common::assert_contains;
@@ -202,7 +202,7 @@ impl Listener for Recorder {
 
     fn flush(&self) {}
 
-    fn ended(&self, _: Ending) {}
+    fn ended(&self, _: ServerExit) {}
 }
 
 /// Opens a connection without a session above it, as the gateway does for each of its sessions.
@@ -213,7 +213,7 @@ fn connect(
     let url = Some(format!("http://127.0.0.1:{}/mcp", server.port));
     let home = Home::at(&scratch.path("home")).unwrap();
     let settings = Selection { url, ..Selection::default() }.settings(&home).unwrap();
-    let Upstream::Remote(upstream) = &settings.upstream else { panic!("not remote") };
+    let UpstreamConfig::Remote(upstream) = &settings.upstream else { panic!("not remote") };
     let (sender, heard) = channel();
     (remote::connect(&settings, upstream, Arc::new(Recorder(sender))).unwrap(), heard)
 }
@@ -233,7 +233,7 @@ fn connections_to_one_server_share_no_cookies() {
         assert_eq!(ping.header("cookie"), wanted);
         let reply = result(&ping, json!({}));
         ping.respond(200, &[JSON, &format!("Set-Cookie: user={number}")], reply);
-        heard.recv_timeout(PATIENCE).unwrap();
+        heard.recv_timeout(TIMEOUT).unwrap();
     }
 }
 
@@ -241,7 +241,7 @@ fn connections_to_one_server_share_no_cookies() {
 fn an_id_that_is_echoed_as_a_string_answers_its_request() {
     let (server, scratch) = (Server::start(None), Scratch::new());
     let (connection, heard) = connect(&server, &scratch);
-    let next = || heard.recv_timeout(PATIENCE).unwrap();
+    let next = || heard.recv_timeout(TIMEOUT).unwrap();
     let quoted = json!({"jsonrpc": "2.0", "id": "7", "result": welcome()});
     // The ping is held back until the handshake has ended, and so until any report of its failure.
     connection.send(&(request(json!(7), "initialize") + &request(json!(8), "ping"))).unwrap();

@@ -18,7 +18,7 @@ use std::sync::mpsc::{Receiver, channel};
 use serde_json::{Value, json};
 
 use common::Scratch;
-use common::peer::{PATIENCE, Peer, Process};
+use common::peer::{Peer, Process, TIMEOUT};
 use web::Asked;
 
 const JSON: &str = "Content-Type: application/json";
@@ -56,7 +56,7 @@ impl Server {
     #[track_caller]
     fn expect(&self, method: &str) -> Asked {
         let queue = if method == "GET" { &self.gets } else { &self.requests };
-        let asked = queue.recv_timeout(PATIENCE).expect("no request arrived");
+        let asked = queue.recv_timeout(TIMEOUT).expect("no request arrived");
         if method == "tools/call" && asked.json()["method"] == "tools/list" {
             answer(asked, json!({"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}));
             return self.expect(method);

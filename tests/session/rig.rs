@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
-use crate::common::peer::{PATIENCE, Peer, Process};
+use crate::common::peer::{Peer, Process, TIMEOUT};
 
 /// The server's process joins its streams to two named pipes, and exits with 7 once the test
 /// closes its end.
@@ -39,7 +39,7 @@ impl Rig {
             opened.send(Peer::new(File::open(input).unwrap(), File::create(output).unwrap()))
         });
         let server = server
-            .recv_timeout(PATIENCE)
+            .recv_timeout(TIMEOUT)
             .unwrap_or_else(|_| panic!("{:?}", std::fs::read_to_string(&stderr)));
         Self { client, server, process, stderr }
     }

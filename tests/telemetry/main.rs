@@ -12,7 +12,7 @@ mod webhooks;
 use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex};
 
-use common::peer::{PATIENCE, Peer, Process};
+use common::peer::{Peer, Process, TIMEOUT};
 use common::{GUARDIAN, Scratch, assert_contains};
 use rustls::ServerConfig;
 use serde_json::{Value, json};
@@ -87,7 +87,7 @@ impl Backend {
     #[track_caller]
     fn wait_until(&self, is_met: impl Fn(&[Request]) -> bool) {
         let (log, changed) = &*self.log;
-        let waited = changed.wait_timeout_while(log.lock().unwrap(), PATIENCE, |log| !is_met(log));
+        let waited = changed.wait_timeout_while(log.lock().unwrap(), TIMEOUT, |log| !is_met(log));
         assert!(!waited.unwrap().1.timed_out(), "the requests did not arrive");
     }
 

@@ -7,10 +7,10 @@ use crate::base::text::visible;
 use crate::secrets::Scanner;
 
 /// A range and its new text. A list of them is in rising order.
-pub type Change = (Range<usize>, String);
+pub type Replacement = (Range<usize>, String);
 
 /// Returns `part` of the text with the changes applied. All changes must lie inside it.
-pub fn apply(text: &str, part: Range<usize>, changes: &[Change]) -> String {
+pub fn apply(text: &str, part: Range<usize>, changes: &[Replacement]) -> String {
     let (mut changed, mut copied) = (String::new(), part.start);
     for (range, new) in changes {
         changed.extend([&text[copied..range.start], new]);
@@ -20,7 +20,7 @@ pub fn apply(text: &str, part: Range<usize>, changes: &[Change]) -> String {
 }
 
 /// A unified diff with a hunk for each entry, cleared of secrets.
-pub fn unified(name: &str, text: &str, changes: &[Change], scanner: &Scanner) -> String {
+pub fn unified(name: &str, text: &str, changes: &[Replacement], scanner: &Scanner) -> String {
     let mut diff = format!("--- {0}\n+++ {0}\n", visible(name));
     let (mut counted, mut old_line, mut new_line) = (0, 1, 1);
     for hunk in changes.chunk_by(|a, b| !text[a.0.end..b.0.start].contains('\n')) {

@@ -18,7 +18,7 @@ pub(super) struct Wrapping {
     pub policy: Option<PolicyText>,
 }
 
-pub(super) struct Entry<'a> {
+pub(super) struct ServerEntry<'a> {
     pub key: &'a str,
     /// The entry as it was read. `editor` holds its current text.
     pub value: Json<'a>,
@@ -29,7 +29,7 @@ pub(super) struct Entry<'a> {
     words: Vec<String>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ServerEntry<'a> {
     pub fn new(
         key: &'a str,
         text: &str,

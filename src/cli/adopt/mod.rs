@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use self::entry::{Entry, Wrapping};
+use self::entry::{ServerEntry, Wrapping};
 use self::file::ClientFile;
-use super::args::{Args, Command, Exit, Flag, NO, YES};
+use super::args::{Args, EXIT_FAILURE, EXIT_SUCCESS, Exit, Flag, Subcommand};
 use super::output;
 use crate::base::text::{did_you_mean, visible};
 use crate::base::{Context, Error, Result, files, warn};
@@ -30,8 +30,8 @@ const RULES: &[Flag] = &[
     Flag::option("--root", "DIR", "What `./` means in the policy"),
 ];
 
-pub const COMMANDS: &[Command] = &[
-    Command {
+pub const COMMANDS: &[Subcommand] = &[
+    Subcommand {
         name: "wrap",
         operands: "FILE",
         summary: "Put the guardian before each server in a client's configuration",
@@ -39,7 +39,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[RULES, CHOICE],
         run: wrap,
     },
-    Command {
+    Subcommand {
         name: "unwrap",
         operands: "FILE",
         summary: "Take the guardian out of a client's configuration",
@@ -115,7 +115,7 @@ impl Staged {
     }
 }
 
-fn edit(args: &Args, change: &dyn Fn(&mut Entry<'_>) -> Result<String>) -> Exit {
+fn edit(args: &Args, change: &dyn Fn(&mut ServerEntry<'_>) -> Result<String>) -> Exit {
     let [name] = args.operands()?;
     let (home, file) = (Home::locate()?, ClientFile::open(Path::new(&name))?);
     let (servers, chosen) = (file.servers(), args.texts("--server"));
@@ -127,11 +127,11 @@ fn edit(args: &Args, change: &dyn Fn(&mut Entry<'_>) -> Result<String>) -> Exit 
         return Err(Error::new(format!("{name} has no server `{typed}`{hint}")));
     }
     let (mut staged, mut changes, mut report, mut status) =
-        (Staged::default(), vec![], String::new(), YES);
+        (Staged::default(), vec![], String::new(), EXIT_SUCCESS);
     for (key, value) in servers.iter().filter(|(key, _)| chosen.is_empty() || chosen.contains(key))
     {
         let text = &file.text[value.span()];
-        let mut entry = Entry::new(key, text, *value, &home, &mut staged);
+        let mut entry = ServerEntry::new(key, text, *value, &home, &mut staged);
         match change(&mut entry) {
             Ok(outcome) => {
                 let _ = writeln!(report, "{}", visible(&format!("{key}: {outcome}")));
@@ -140,7 +140,7 @@ fn edit(args: &Args, change: &dyn Fn(&mut Entry<'_>) -> Result<String>) -> Exit 
             }
             Err(cause) => {
                 warn(format!("{key}: left as it is, because {cause}"));
-                status = NO;
+                status = EXIT_FAILURE;
             }
         }
     }

@@ -4,7 +4,7 @@
 //! Credentials, and values with the client's variables in them, stay in the client's file, in
 //! the entry's `env`. The rest goes into the profile, where `login` finds it too.
 
-use super::entry::{Entry, short_hash};
+use super::entry::{ServerEntry, short_hash};
 use super::text_of;
 use crate::base::text::shell_quote;
 use crate::base::{Context, Error, Result};
@@ -16,7 +16,7 @@ const VARIABLE_PREFIX: &str = "MCP_GUARDIAN_";
 /// Sign-in settings that only the client can use: two of Claude Code, and one of Cursor.
 const CLIENT_LOGINS: &[&str] = &["oauth", "headersHelper", "auth"];
 
-impl<'a> Entry<'a> {
+impl<'a> ServerEntry<'a> {
     /// Adds `--profile` to `args`, and returns the profile's text.
     pub fn wrap_remote(
         &mut self,

@@ -5,14 +5,14 @@ mod redirect;
 
 use std::io::{BufRead, IsTerminal, Read};
 
-use super::args::{Args, Command, Exit, Flag, YES};
+use super::args::{Args, EXIT_SUCCESS, Exit, Flag, Subcommand};
 use super::output::print;
 use super::select;
 use crate::auth::{Account, Tokens};
 use crate::base::text::visible;
 use crate::base::{Error, Result, warn};
-use crate::config::{Auth, OAuth2, OAuthFlow, Remote, Settings, Upstream};
-use crate::http::client::Client;
+use crate::config::{Auth, OAuth2, OAuthFlow, Remote, Settings, UpstreamConfig};
+use crate::http::client::HttpClient;
 use redirect::Callback;
 
 const MAX_ANSWER_BYTES: u64 = 4096;
@@ -23,8 +23,8 @@ const LOGIN_FLAGS: &[Flag] = &[
     Flag::switch("--device", "Show a code to enter on another device"),
 ];
 
-pub const COMMANDS: &[Command] = &[
-    Command {
+pub const COMMANDS: &[Subcommand] = &[
+    Subcommand {
         name: "login",
         operands: "NAME|PATH|URL",
         summary: "Log in to a remote server with OAuth",
@@ -32,7 +32,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[LOGIN_FLAGS, select::SERVER],
         run: login,
     },
-    Command {
+    Subcommand {
         name: "logout",
         operands: "NAME|PATH|URL",
         summary: "Delete and revoke a remote server's stored login",
@@ -77,7 +77,7 @@ fn login(args: &Args) -> Exit {
     };
     let place = settings.state_dir.join("tokens.json");
     print(format!("Logged in. {outlook}\nSaved in {}\n", visible(&place.to_string_lossy())))?;
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
 fn by_redirect(
@@ -146,7 +146,7 @@ fn logout(args: &Args) -> Exit {
             "Logged out. The token is deleted here; to revoke it too, use the provider's settings."
         }
     };
-    print(format!("{outcome}\n")).map(|()| YES)
+    print(format!("{outcome}\n")).map(|()| EXIT_SUCCESS)
 }
 
 fn chosen(args: &Args) -> Result<(Settings, Remote, Account)> {
@@ -155,13 +155,13 @@ fn chosen(args: &Args) -> Result<(Settings, Remote, Account)> {
         None => args.operands()?,
     };
     let settings = select::login_settings(args, &name)?;
-    let Upstream::Remote(remote) = settings.upstream.clone() else {
+    let UpstreamConfig::Remote(remote) = settings.upstream.clone() else {
         let id = &settings.server_id;
         return Err(Error::new(format!(
             "`{id}` is a local command; only a remote server has a login"
         )));
     };
-    let client = Client::new(remote.tls.files())?;
+    let client = HttpClient::new(remote.tls.files())?;
     let account = Account::new(&settings, &remote, client)?;
     Ok((settings, *remote, account))
 }

@@ -10,7 +10,7 @@ use crate::auth::{CodeLogin, ExpectedRedirect};
 use crate::base::{Context, Error, Result, spawn, spawn_in, warn};
 use crate::cli::output::print;
 use crate::config::{CallbackHost, CallbackScheme, OAuth2};
-use crate::http::server::{Exchange, Response, Server};
+use crate::http::server::{HttpExchange, HttpServer, Response};
 
 const PATH: &str = "/callback";
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -20,7 +20,7 @@ pub struct Callback {
     pub uri: String,
     /// Empty for an https redirect, which the user pastes, since we have no certificate for
     /// localhost.
-    listeners: Vec<Server>,
+    listeners: Vec<HttpServer>,
 }
 
 enum Event {
@@ -39,7 +39,7 @@ impl Callback {
             ))
         };
         let bind = |port: u16| {
-            Server::bind((Ipv4Addr::LOCALHOST, port).into())
+            HttpServer::bind((Ipv4Addr::LOCALHOST, port).into())
                 .map_err(|cause| cannot_listen(port, cause))
         };
         let is_https = oauth.callback_scheme == CallbackScheme::Https;
@@ -53,7 +53,7 @@ impl Callback {
         let mut listeners = vec![bind(port.unwrap_or(0))?];
         let port = listeners[0].address().port();
         // A browser may take `localhost` for `::1`, where another program must not get the code.
-        match is_localhost.then(|| Server::bind((Ipv6Addr::LOCALHOST, port).into())) {
+        match is_localhost.then(|| HttpServer::bind((Ipv6Addr::LOCALHOST, port).into())) {
             Some(Ok(listener)) => listeners.push(listener),
             Some(Err(cause)) if cause.kind() == ErrorKind::AddrInUse => {
                 return Err(cannot_listen(port, cause));
@@ -87,7 +87,7 @@ impl Callback {
         if !has_browser || self.listeners.is_empty() {
             self.take_pastes(sender.clone())?;
         }
-        let answer = |exchange: &mut Exchange<'_>| answer(exchange, &login.expected, &sender);
+        let answer = |exchange: &mut HttpExchange<'_>| answer(exchange, &login.expected, &sender);
         std::thread::scope(|threads| {
             let started = self.listeners.iter().try_for_each(|listener| {
                 spawn_in(threads, || listener.run(&answer))
@@ -160,7 +160,7 @@ impl Callback {
 }
 
 /// Handles the redirect. The page that it sends includes nothing from the request.
-fn answer(exchange: &mut Exchange<'_>, expected: &ExpectedRedirect, sender: &Sender<Event>) {
+fn answer(exchange: &mut HttpExchange<'_>, expected: &ExpectedRedirect, sender: &Sender<Event>) {
     let head = exchange.head();
     let is_callback = head.method == "GET" && head.path == PATH;
     let Some(code) = expected.code_in(&head.query).filter(|_| is_callback) else {

@@ -3,7 +3,7 @@
 use super::known_states;
 use crate::base::text::visible;
 use crate::base::{Error, Result};
-use crate::cli::args::{Args, Exit, YES};
+use crate::cli::args::{Args, EXIT_SUCCESS, Exit};
 use crate::cli::output;
 use crate::cli::select::is_for_all;
 use crate::config::{Home, ServerState};
@@ -67,5 +67,5 @@ fn for_each_server(
         .filter_map(|state| act_and_report(state).err())
         .map(|fault| fault.to_string())
         .collect();
-    if faults.is_empty() { Ok(YES) } else { Err(Error::new(faults.join("\n"))) }
+    if faults.is_empty() { Ok(EXIT_SUCCESS) } else { Err(Error::new(faults.join("\n"))) }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::known_states;
 use crate::base::clock::unix_ms;
 use crate::base::text::visible;
-use crate::cli::args::{Args, Exit, YES};
+use crate::cli::args::{Args, EXIT_SUCCESS, Exit};
 use crate::cli::output;
 use crate::state::constraints::Constraint;
 
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Exit {
         (false, false, 0) => output::print("No failure is remembered.\n")?,
         _ => {}
     }
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
 fn describe(server: &str, constraint: &Constraint, now_ms: u64) -> String {

@@ -4,14 +4,14 @@ mod authority;
 mod constraints;
 mod trust;
 
-use super::args::{Args, Command, Flag, JSON};
+use super::args::{Args, Flag, JSON, Subcommand};
 use super::select::{self, OVERRIDES, SERVER};
 use crate::base::text::did_you_mean;
 use crate::base::{Error, Result};
 use crate::config::{Home, ServerState, all_states};
 
-pub const COMMANDS: &[Command] = &[
-    Command {
+pub const COMMANDS: &[Subcommand] = &[
+    Subcommand {
         name: "constraints",
         operands: "",
         summary: "List the remembered failures that block a retry",
@@ -19,7 +19,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[SERVER, &[Flag::switch("--clear", "Forget them")], JSON],
         run: constraints::run,
     },
-    Command {
+    Subcommand {
         name: "bump",
         operands: "",
         summary: "Block the sessions that are running now, until they initialize again",
@@ -27,7 +27,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[SERVER, JSON],
         run: authority::bump,
     },
-    Command {
+    Subcommand {
         name: "halt",
         operands: "",
         summary: "Block every call until `resume`",
@@ -35,7 +35,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[SERVER, JSON],
         run: authority::halt,
     },
-    Command {
+    Subcommand {
         name: "resume",
         operands: "",
         summary: "Lift a halt, and let the sessions that a bump blocked go on",
@@ -43,7 +43,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[SERVER, JSON],
         run: authority::resume,
     },
-    Command {
+    Subcommand {
         name: "trust",
         operands: "[-- COMMAND…]",
         summary: "Show how a server's tools have changed, and pin them as they are now",

@@ -3,7 +3,7 @@
 use super::known_states;
 use crate::base::Result;
 use crate::base::text::visible;
-use crate::cli::args::{Args, Exit, YES};
+use crate::cli::args::{Args, EXIT_SUCCESS, Exit};
 use crate::cli::{output, select};
 use crate::config::ServerState;
 use crate::enforce::{Change, Definition, diff, label};
@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Exit {
             _ => format!("Pinned: {changes}.\n"),
         })?;
     }
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
 fn changes_on_file(state: &ServerState) -> Result<Vec<Change>> {

@@ -8,7 +8,7 @@ use super::source_named;
 use crate::base::files::read_limited;
 use crate::base::text::{BOM, did_you_mean, visible};
 use crate::base::{Context, Error, Result};
-use crate::cli::args::{Args, Exit, NO, YES};
+use crate::cli::args::{Args, EXIT_FAILURE, EXIT_SUCCESS, Exit};
 use crate::cli::{output, select};
 use crate::config::{Home, Selection};
 use crate::enforce::{DryRun, KnownTool, action_of};
@@ -75,7 +75,7 @@ pub fn run(args: &Args) -> Exit {
         (false, Some(text)) => format!("{}\nForwarded as {}\n", report.summary(), visible(text)),
         (false, None) => report.summary() + "\n",
     })?;
-    Ok(if report.action == Action::Deny { NO } else { YES })
+    Ok(if report.action == Action::Deny { EXIT_FAILURE } else { EXIT_SUCCESS })
 }
 
 impl Checker {
@@ -221,7 +221,7 @@ fn run_cases(checker: &mut Checker, path: &Path, as_json: bool) -> Exit {
     } else if !as_json {
         report += &format!("{} passed, {failed} failed\n", total - failed);
     }
-    output::print(report).map(|()| if failed == 0 { YES } else { NO })
+    output::print(report).map(|()| if failed == 0 { EXIT_SUCCESS } else { EXIT_FAILURE })
 }
 
 /// The tool or method, and the action that is expected.

@@ -6,9 +6,9 @@ use crate::base::Result;
 use crate::base::text::{shorten, visible};
 use crate::cli::args::Args;
 use crate::cli::select;
-use crate::config::Upstream;
+use crate::config::UpstreamConfig;
 use crate::facts::names::{Role, key_meaning};
-use crate::facts::{Basis, Subject, Tool};
+use crate::facts::{Basis, ItemKind, Tool};
 use crate::json::{Document, Json, quote};
 use crate::policy::load_policy;
 use crate::secrets::Scanner;
@@ -32,7 +32,7 @@ pub fn from_server(args: &Args) -> Result<String> {
         let line = text.trim().lines().next().unwrap_or_default();
         visible(&shorten(&scanner.redact(line), 100)).into_owned()
     };
-    let is_remote = matches!(settings.upstream, Upstream::Remote(_));
+    let is_remote = matches!(settings.upstream, UpstreamConfig::Remote(_));
     let mut text = format!(
         "{HEAD}  # {}\n  {}:\n    tools:\n",
         comment(&server.server),
@@ -59,7 +59,7 @@ pub fn from_server(args: &Args) -> Result<String> {
 /// A parameter that can hold text.
 struct Parameter {
     name: String,
-    subject: Option<Subject>,
+    subject: Option<ItemKind>,
     description: String,
 }
 
@@ -97,7 +97,7 @@ fn rule(name: &str, definition: Json<'_>, is_remote: bool) -> Vec<String> {
     let is_named = |name: &str| parameters.iter().any(|parameter| parameter.name == name);
     // A `query` is as often a search text.
     let description = definition.get_str("description").unwrap_or_default();
-    let takes_sql = about(Subject::Sql).any(|parameter| {
+    let takes_sql = about(ItemKind::Sql).any(|parameter| {
         [name, &parameter.name, &parameter.description, &description]
             .concat()
             .to_lowercase()
@@ -106,10 +106,10 @@ fn rule(name: &str, definition: Json<'_>, is_remote: bool) -> Vec<String> {
     // A server's annotation can make a rule stricter, and never laxer.
     let admits_changes =
         definition.find(&["annotations", "readOnlyHint"]).and_then(Json::as_bool) == Some(false);
-    let reads = !admits_changes && !has(Subject::Command) && !Tool::named(name).may_mutate();
+    let reads = !admits_changes && !has(ItemKind::Command) && !Tool::named(name).may_mutate();
 
     let mut lines = vec![format!("action: {}", if reads { "allow" } else { "confirm" })];
-    if has(Subject::Path) {
+    if has(ItemKind::Path) {
         lines.push(r#"paths: ["./**"]"#.into());
         lines.push(r#"deny_paths: ["**/.env"]"#.into());
         if is_named("repo_path") {
@@ -120,10 +120,10 @@ fn rule(name: &str, definition: Json<'_>, is_remote: bool) -> Vec<String> {
             lines.push("relative_paths: keep  # these paths are not on this machine".into());
         }
     }
-    if has(Subject::Url) {
+    if has(ItemKind::Url) {
         lines.push("hosts: [example.com]  # replace with the hosts that you need".into());
     }
-    if has(Subject::Command) {
+    if has(ItemKind::Command) {
         lines.push(r#"commands: [pwd, "ls *"]  # add the commands that you need"#.into());
     }
     if takes_sql {

@@ -7,15 +7,15 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::args::{Args, Command, Exit, Flag, JSON, NO, YES};
+use super::args::{Args, EXIT_FAILURE, EXIT_SUCCESS, Exit, Flag, JSON, Subcommand};
 use super::{output, select};
 use crate::base::text::did_you_mean;
 use crate::base::{Context, Error, Result, warn};
 use crate::config::{PRESET_NAMES, PolicySource};
-use crate::policy::{PolicyText, Validation, preset_text};
+use crate::policy::{LintReport, PolicyText, preset_text};
 
-pub const COMMANDS: &[Command] = &[
-    Command {
+pub const COMMANDS: &[Subcommand] = &[
+    Subcommand {
         name: "validate-policy",
         operands: "FILE",
         summary: "Find errors in a policy, and rules that can never match",
@@ -23,7 +23,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[JSON],
         run: validate,
     },
-    Command {
+    Subcommand {
         name: "check",
         operands: "TOOL [ARGS_JSON]",
         summary: "Show what a new session would do with a call, without a server",
@@ -47,7 +47,7 @@ pub const COMMANDS: &[Command] = &[
         ],
         run: check::run,
     },
-    Command {
+    Subcommand {
         name: "init-policy",
         operands: "PRESET | --from-server [-- COMMAND…]",
         summary: "Print a starter policy: a preset, or a draft from a server's tools",
@@ -74,7 +74,7 @@ fn validate(args: &Args) -> Exit {
         valid: bool,
         errors: Vec<String>,
         #[serde(flatten)]
-        validation: Option<&'a Validation>,
+        validation: Option<&'a LintReport>,
     }
     let [name] = args.operands()?;
     let source = source_named(Path::new(&name));
@@ -94,7 +94,7 @@ fn validate(args: &Args) -> Exit {
             })?;
         }
         (Err(error), _) => warn(error),
-        (Ok(Validation { version, servers, rules, warnings }), _) => {
+        (Ok(LintReport { version, servers, rules, warnings }), _) => {
             let warnings: String =
                 warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
             output::print(format!(
@@ -102,12 +102,12 @@ fn validate(args: &Args) -> Exit {
             ))?;
         }
     }
-    Ok(if outcome.is_ok() { YES } else { NO })
+    Ok(if outcome.is_ok() { EXIT_SUCCESS } else { EXIT_FAILURE })
 }
 
 fn init(args: &Args) -> Exit {
     let text = if args.has("--from-server") { draft::from_server(args) } else { preset(args) };
-    output::print(text?).map(|()| YES)
+    output::print(text?).map(|()| EXIT_SUCCESS)
 }
 
 fn preset(args: &Args) -> Result<String> {

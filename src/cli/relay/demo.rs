@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use crate::base::text::visible;
 use crate::base::{Context, Error, Result, crypto, files};
-use crate::cli::args::{Args, Exit, NO, YES};
+use crate::cli::args::{Args, EXIT_FAILURE, EXIT_SUCCESS, Exit};
 use crate::cli::output::print;
 use crate::json::{Document, Json};
 use crate::protocol::LATEST_LEGACY_REVISION;
@@ -52,7 +52,11 @@ impl Demo {
         drop(agent.guardian.stdin.take());
         agent.guardian.wait().context(|| "cannot wait for the guardian")?;
         conversation?;
-        Ok(if self.operate(&["view"])? && self.operate(&["verify"])? { YES } else { NO })
+        Ok(if self.operate(&["view"])? && self.operate(&["verify"])? {
+            EXIT_SUCCESS
+        } else {
+            EXIT_FAILURE
+        })
     }
 
     fn converse(&self, agent: &mut Agent) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde::Serialize;
 
 use crate::base::text::{shorten, visible};
-use crate::cli::args::{Args, Exit, YES};
+use crate::cli::args::{Args, EXIT_SUCCESS, Exit};
 use crate::cli::{output, select};
 use crate::config::{PinMode, Settings};
 use crate::enforce::{Definition, rules_for};
@@ -77,7 +77,7 @@ pub fn run(args: &Args) -> Exit {
     } else {
         output::stream(|out| print(out, &report, &Scanner::new(&settings.secrets)))
     }?;
-    Ok(YES)
+    Ok(EXIT_SUCCESS)
 }
 
 fn describe<'a>(

@@ -4,11 +4,11 @@ mod demo;
 mod inspect;
 mod run;
 
-use super::args::{Command, JSON};
+use super::args::{JSON, Subcommand};
 use super::select::{OVERRIDES, SERVER};
 
-pub const COMMANDS: &[Command] = &[
-    Command {
+pub const COMMANDS: &[Subcommand] = &[
+    Subcommand {
         name: "run",
         operands: "[-- COMMAND…]",
         summary: "Guard a server over stdio (the default command)",
@@ -16,7 +16,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[SERVER, OVERRIDES],
         run: run::run,
     },
-    Command {
+    Subcommand {
         name: "inspect",
         operands: "[-- COMMAND…]",
         summary: "Show a server's identity and tools, and what the policy does to each",
@@ -24,7 +24,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[SERVER, OVERRIDES, JSON],
         run: inspect::run,
     },
-    Command {
+    Subcommand {
         name: "demo",
         operands: "",
         summary: "Play a short conversation through the guardian, in a scratch home",

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use crate::base::files::unbuffered_stdio;
 use crate::base::{Context, lock, spawn, warn};
-use crate::cli::args::{Args, Exit, YES};
+use crate::cli::args::{Args, EXIT_SUCCESS, Exit};
 use crate::cli::select;
 use crate::enforce::{Guard, Run};
 use crate::protocol::{Line, LineReader};
 use crate::session::{Client, Link, WriteBatch};
 use crate::sys::signals::{self, Signal};
-use crate::upstream::Ending;
+use crate::upstream::ServerExit;
 
 /// How long open calls may take once the client has closed its side.
 const AFTER_EOF: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ const AFTER_SERVER: Duration = Duration::from_millis(100);
 enum Event {
     ClientClosed,
     AllAnswered,
-    ServerEnded(Ending),
+    ServerEnded(ServerExit),
     Terminated,
     Closed,
 }
@@ -55,7 +55,7 @@ fn relay(guard: &Arc<Guard>) -> Exit {
     let link = Link::connect(guard, &stdio.run, Box::new(stdio.clone()))?;
     stdio.start_reader(&link).context(|| "cannot start a thread").inspect_err(|_| link.abort())?;
     await_end(&link, &events, &closed);
-    Ok(link.server_status().unwrap_or(YES))
+    Ok(link.server_status().unwrap_or(EXIT_SUCCESS))
 }
 
 fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>) {
@@ -66,7 +66,7 @@ fn await_end(link: &Arc<Link>, events: &Receiver<Event>, report: &Sender<Event>)
         match events.recv_timeout(timeout).ok() {
             Some(Event::ClientClosed) => deadline = deadline.or(Some(Instant::now() + AFTER_EOF)),
             Some(Event::ServerEnded(ending)) => {
-                if ending.status != YES {
+                if ending.status != EXIT_SUCCESS {
                     warn(&ending.reason);
                 }
                 deadline = Some(Instant::now() + AFTER_SERVER);
@@ -148,7 +148,7 @@ impl Client for Arc<Stdio> {
         }
     }
 
-    fn ended(&self, ending: &Ending) {
+    fn ended(&self, ending: &ServerExit) {
         let _ = self.report.send(Event::ServerEnded(ending.clone()));
     }
 

@@ -4,7 +4,7 @@ mod view;
 
 use std::io::{self, IsTerminal};
 
-use super::args::{Args, Command, Exit, Flag, JSON, NO, YES};
+use super::args::{Args, EXIT_FAILURE, EXIT_SUCCESS, Exit, Flag, JSON, Subcommand};
 use super::{output, select};
 use crate::base::encoding::from_hex;
 use crate::base::wildcard::Wildcard;
@@ -12,12 +12,12 @@ use crate::base::{Error, Result, clock, warn};
 use crate::config::{Home, ServerState};
 use crate::ledger::{CallOutcome, Filter, PublicKey, Verifier, add_removed_ledgers};
 use crate::report::explain::{DEFAULT_SESSIONS, Explanation, MAX_SESSIONS};
-use crate::report::export::{self, Format};
-use crate::report::otlp::Signal;
-use crate::report::summary::Summary;
+use crate::report::export::{self, ExportFormat};
+use crate::report::otlp::OtlpSignal;
+use crate::report::summary::LedgerSummary;
 use crate::report::terminal::Style;
 use crate::report::verification::{Integrity, Verification};
-use crate::report::{Progress, ReportReader, parse_since};
+use crate::report::{ProgressMeter, ReportReader, parse_since};
 use crate::sys::process::allow_many_files;
 
 const BY_CALL: &[Flag] = &[
@@ -38,8 +38,8 @@ const BY_SESSION: &[Flag] = &[
     Flag::option("--trace", "ID", "Only the session whose trace id starts like this"),
 ];
 
-pub const COMMANDS: &[Command] = &[
-    Command {
+pub const COMMANDS: &[Subcommand] = &[
+    Subcommand {
         name: "view",
         operands: "",
         summary: "Show the timeline of calls",
@@ -47,7 +47,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[select::SERVER, BY_CALL, BY_SESSION, view::FLAGS, JSON],
         run: view::run,
     },
-    Command {
+    Subcommand {
         name: "verify",
         operands: "",
         summary: "Check that no receipt was changed, added or removed",
@@ -70,7 +70,7 @@ pub const COMMANDS: &[Command] = &[
         ],
         run: verify,
     },
-    Command {
+    Subcommand {
         name: "explain",
         operands: "",
         summary: "Tell what each session read, changed and was refused",
@@ -83,7 +83,7 @@ pub const COMMANDS: &[Command] = &[
         ],
         run: explain,
     },
-    Command {
+    Subcommand {
         name: "receipts",
         operands: "",
         summary: "Count calls by tool and outcome, with latencies",
@@ -91,7 +91,7 @@ pub const COMMANDS: &[Command] = &[
         flags: &[select::SERVER, BY_CALL, BY_SESSION, JSON],
         run: receipts,
     },
-    Command {
+    Subcommand {
         name: "export",
         operands: "",
         summary: "Print the audit bundle, or the same as JSON lines, CSV or OTLP",
@@ -130,15 +130,15 @@ fn verify(args: &Args) -> Exit {
     if select::is_for_all(args) {
         add_removed_ledgers(&home, &mut states);
     }
-    let verification = Verification::run(verifier, &states, Progress::on_terminal())?;
+    let verification = Verification::run(verifier, &states, ProgressMeter::on_terminal())?;
     if args.has("--json") {
         output::print_json(&verification)?;
     } else {
         output::print(verification.text(style()))?;
     }
     match (verification.status, states.as_slice()) {
-        (Integrity::Intact, _) => Ok(YES),
-        (Integrity::Tampered, _) => Ok(NO),
+        (Integrity::Intact, _) => Ok(EXIT_SUCCESS),
+        (Integrity::Tampered, _) => Ok(EXIT_FAILURE),
         (Integrity::Empty, [state]) => {
             Err(Error::new(format!("nothing to verify: {} holds no receipts", state.dir.display())))
         }
@@ -165,7 +165,7 @@ fn explain(args: &Args) -> Exit {
 
 fn receipts(args: &Args) -> Exit {
     let mut reader = reader(args)?;
-    let summary = Summary::read(&mut reader);
+    let summary = LedgerSummary::read(&mut reader);
     if args.has("--json") {
         output::print_json(&summary)?;
     } else {
@@ -175,18 +175,20 @@ fn receipts(args: &Args) -> Exit {
 }
 
 fn export(args: &Args) -> Exit {
-    let signal = args.choice("--signal", &[("logs", Signal::Logs), ("traces", Signal::Traces)])?;
-    let format = match (args.choice("--format", &Format::NAMES)?.unwrap_or_default(), signal) {
-        (Format::Otlp(_), Some(signal)) => Format::Otlp(signal),
+    let signal =
+        args.choice("--signal", &[("logs", OtlpSignal::Logs), ("traces", OtlpSignal::Traces)])?;
+    let format = match (args.choice("--format", &ExportFormat::NAMES)?.unwrap_or_default(), signal)
+    {
+        (ExportFormat::Otlp(_), Some(signal)) => ExportFormat::Otlp(signal),
         (_, Some(_)) => return Err(args.usage_error("--signal goes with --format otlp")),
-        (Format::Csv, None) if args.has("--json") => {
+        (ExportFormat::Csv, None) if args.has("--json") => {
             return Err(args.usage_error("give either --json or --format csv"));
         }
         (format, None) => format,
     };
     let (home, mut reader) = (Home::locate()?, reader(args)?);
     if io::stdout().is_terminal() {
-        reader.progress = Progress::off();
+        reader.progress = ProgressMeter::off();
     }
     output::stream(|out| export::write(&mut reader, &home, format, out))?;
     finish(reader)
@@ -236,7 +238,7 @@ fn states(args: &Args) -> Result<Vec<ServerState>> {
 fn reader(args: &Args) -> Result<ReportReader> {
     let filter = filter(args)?;
     let mut reader = ReportReader::new(states(args)?, filter)?;
-    reader.progress = Progress::on_terminal();
+    reader.progress = ProgressMeter::on_terminal();
     Ok(reader)
 }
 
@@ -249,7 +251,7 @@ fn finish(reader: ReportReader) -> Exit {
 
 /// Fails after a read error, so that a script does not mistake part of the history for all of it.
 fn status(has_io_error: bool) -> Exit {
-    if has_io_error { Err(Error::new("the output is incomplete")) } else { Ok(YES) }
+    if has_io_error { Err(Error::new("the output is incomplete")) } else { Ok(EXIT_SUCCESS) }
 }
 
 fn no_calls(args: &Args) -> String {

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::base::{Result, warn};
-use crate::cli::args::{Args, Exit, Flag, YES};
+use crate::cli::args::{Args, EXIT_SUCCESS, Exit, Flag};
 use crate::cli::{output, select};
 use crate::config::ServerState;
-use crate::ledger::{Entry, Filter, Kinds, Snapshot, Tail};
+use crate::ledger::{Entry, Filter, Kinds, LedgerSnapshot, Tail};
 use crate::report::JsonWriter;
 use crate::report::terminal::Style;
 
@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Exit {
     let filter = Filter { kinds, ..super::filter(args)? };
     let limit = args.number("--limit")?.unwrap_or(0);
     let states = super::states(args)?;
-    let snapshot = Snapshot::take(&states)?;
+    let snapshot = LedgerSnapshot::take(&states)?;
     let server_width = states.iter().map(|state| state.id.chars().count()).max().unwrap_or(0);
     let json = args.has("--json").then(JsonWriter::default);
     let mut printer = Printer { json, style: super::style(), server_width };
@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Exit {
     if follows {
         add_tails(&mut tails, &snapshot, &states);
     }
-    let mut exit = Ok(YES);
+    let mut exit = Ok(EXIT_SUCCESS);
     output::stream(|out| {
         let mut timeline =
             if limit == 0 { snapshot.timeline(&filter) } else { snapshot.newest(&filter, limit) };
@@ -82,7 +82,11 @@ pub fn run(args: &Args) -> Exit {
     exit
 }
 
-fn add_tails(tails: &mut BTreeMap<PathBuf, Tail>, snapshot: &Snapshot, states: &[ServerState]) {
+fn add_tails(
+    tails: &mut BTreeMap<PathBuf, Tail>,
+    snapshot: &LedgerSnapshot,
+    states: &[ServerState],
+) {
     for state in states {
         tails.entry(state.dir.clone()).or_insert_with(|| Tail::after(snapshot, state));
     }
@@ -90,7 +94,7 @@ fn add_tails(tails: &mut BTreeMap<PathBuf, Tail>, snapshot: &Snapshot, states: &
 
 fn wait_for_more(
     args: &Args,
-    snapshot: &Snapshot,
+    snapshot: &LedgerSnapshot,
     tails: &mut BTreeMap<PathBuf, Tail>,
 ) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();

@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 
 use super::{Answer, Api, choose, is_set, limit, unless_unchanged};
-use crate::approval::{Choice, Scope, Store};
+use crate::approval::{ApprovalStore, Choice, Scope};
 use crate::base::clock::{rfc3339, unix_ms};
 use crate::http::server::{Head, Rejection, Response};
 use crate::json::{Json, Kind, quote};
-use crate::ledger::{Entry, EventKind, Filter, Item, Kinds, Snapshot};
+use crate::ledger::{Entry, EntryKind, EventKind, Filter, Kinds, LedgerSnapshot};
 use crate::report::to_json;
 
 impl Api<'_> {
     /// The pending ones, oldest first, then the settled ones, newest first.
     pub(super) fn approvals(&self, head: &Head) -> Answer {
-        let (store, is_for_page) = (Store::new(self.home), is_set(head, "shown")?);
+        let (store, is_for_page) = (ApprovalStore::new(self.home), is_set(head, "shown")?);
         let mut settled = Vec::new();
         if !is_set(head, "pending")? {
             let filter =
                 Filter { kinds: Kinds::Events(&[EventKind::ApprovalSettled]), ..Filter::default() };
-            let snapshot = Snapshot::take(&self.states(head)?)?;
+            let snapshot = LedgerSnapshot::take(&self.states(head)?)?;
             settled.extend(snapshot.newest(&filter, limit(head)?).map(settlement));
         }
         unless_unchanged(head, &(store.pending_ids()?.join(",") + &settled.concat()), &|| {
@@ -44,7 +44,7 @@ impl Api<'_> {
             [("allow", Choice::Allow(scope.unwrap_or(Scope::Once))), ("deny", Choice::Deny)];
         let choice = choose("action", word("action").as_deref(), &actions)?
             .ok_or_else(|| Rejection::new(422, "the body needs `action`: allow or deny"))?;
-        let request = Store::new(self.home).decide(id, choice, unix_ms())?.ok_or_else(|| {
+        let request = ApprovalStore::new(self.home).decide(id, choice, unix_ms())?.ok_or_else(|| {
             Rejection::new(404, "this approval is not pending: it is unknown, decided or expired, or its session has ended")
         })?;
         let status = match choice {
@@ -58,8 +58,8 @@ impl Api<'_> {
 /// A decided approval as JSON, with the field names of a pending one.
 fn settlement(entry: Entry) -> String {
     let mut fields = match entry.item {
-        Item::Event(_, details) => details,
-        Item::Call(_) => BTreeMap::new(),
+        EntryKind::Event(_, details) => details,
+        EntryKind::Call(_) => BTreeMap::new(),
     };
     let named = [
         ("id", fields.remove("approvalId").unwrap_or_default()),

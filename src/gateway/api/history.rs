@@ -5,13 +5,13 @@ use std::io::{BufWriter, Write};
 use super::{Answer, Api, Handled, choose, is_set, limit, list, parameter};
 use crate::base::clock::unix_ms;
 use crate::base::wildcard::Wildcard;
-use crate::http::server::{Exchange, Head, Rejection, Response};
+use crate::http::server::{Head, HttpExchange, Rejection, Response};
 use crate::ledger::{
-    CallOutcome, EventKind, Filter, Kinds, Snapshot, Verifier, add_removed_ledgers,
+    CallOutcome, EventKind, Filter, Kinds, LedgerSnapshot, Verifier, add_removed_ledgers,
 };
-use crate::report::export::{self, Format};
+use crate::report::export::{self, ExportFormat};
 use crate::report::verification::Verification;
-use crate::report::{Progress, ReportReader, entry_json, parse_since, to_json};
+use crate::report::{ProgressMeter, ReportReader, entry_json, parse_since, to_json};
 
 /// How far back `?recent=true` looks, so that a filter which matches little stays quick.
 const RECENT_RECORDS: u64 = 3000;
@@ -20,7 +20,7 @@ impl Api<'_> {
     /// Calls, newest first.
     pub(super) fn events(&self, head: &Head) -> Answer {
         let records = if is_set(head, "recent")? { RECENT_RECORDS } else { u64::MAX };
-        let snapshot = Snapshot::take(&self.states(head)?)?;
+        let snapshot = LedgerSnapshot::take(&self.states(head)?)?;
         let calls = snapshot.newest_within(&filter(head)?, limit(head)?, records);
         let mut calls: Vec<String> = calls.map(|entry| entry_json(&entry)).collect();
         calls.reverse();
@@ -29,7 +29,7 @@ impl Api<'_> {
 
     /// One session's newest calls and events, oldest first.
     pub(super) fn replay(&self, head: &Head, trace_id: &str) -> Answer {
-        let snapshot = Snapshot::take(&self.states(head)?)?;
+        let snapshot = LedgerSnapshot::take(&self.states(head)?)?;
         let (limit, trace) = (limit(head)?, Some(trace_id.to_owned()));
         let mut filter = Filter { kinds: Kinds::CallsAndEvents, trace, ..Filter::default() };
         let mut steps: Vec<_> = snapshot.newest_within(&filter, limit, RECENT_RECORDS).collect();
@@ -50,19 +50,19 @@ impl Api<'_> {
             add_removed_ledgers(self.home, &mut states);
         }
         let verification =
-            Verification::run(Verifier::new(self.home, None), &states, Progress::off())?;
+            Verification::run(Verifier::new(self.home, None), &states, ProgressMeter::off())?;
         Ok(Response::json(200, to_json(&verification)))
     }
 
-    pub(super) fn export(&self, exchange: &mut Exchange<'_>) -> Handled {
+    pub(super) fn export(&self, exchange: &mut HttpExchange<'_>) -> Handled {
         let head = exchange.head();
-        let format = choose("format", parameter(head, "format").as_deref(), &Format::NAMES)?
+        let format = choose("format", parameter(head, "format").as_deref(), &ExportFormat::NAMES)?
             .unwrap_or_default();
         let (content_type, extension) = match format {
-            Format::Bundle => ("application/json", "json"),
-            Format::Csv => ("text/csv; charset=utf-8", "csv"),
-            Format::JsonLines => ("application/jsonl", "jsonl"),
-            Format::Otlp(_) => ("application/jsonl", "otlp.jsonl"),
+            ExportFormat::Bundle => ("application/json", "json"),
+            ExportFormat::Csv => ("text/csv; charset=utf-8", "csv"),
+            ExportFormat::JsonLines => ("application/jsonl", "jsonl"),
+            ExportFormat::Otlp(_) => ("application/jsonl", "otlp.jsonl"),
         };
         let mut reader = ReportReader::new(self.states(head)?, filter(head)?)?;
         let disposition = format!(r#"attachment; filename="mcp-guardian-audit.{extension}""#);

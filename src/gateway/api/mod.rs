@@ -4,12 +4,12 @@ mod approvals;
 mod history;
 mod servers;
 
-use super::mcp::Endpoint;
+use super::mcp::McpEndpoint;
 use super::{Handled, no_route};
 use crate::base::crypto::short_hash;
 use crate::base::text::{shorten, without_bom};
 use crate::config::{self, Home, ServerState};
-use crate::http::server::{Exchange, Head, Rejection, Response};
+use crate::http::server::{Head, HttpExchange, Rejection, Response};
 use crate::json::{Document, quote};
 use crate::policy;
 use crate::report::to_json;
@@ -21,11 +21,11 @@ type Answer = Result<Response, Rejection>;
 
 pub struct Api<'a> {
     pub home: &'a Home,
-    pub endpoints: &'a [Endpoint],
+    pub endpoints: &'a [McpEndpoint],
 }
 
 impl Api<'_> {
-    pub fn serve(&self, exchange: &mut Exchange<'_>, route: &[&str]) -> Handled {
+    pub fn serve(&self, exchange: &mut HttpExchange<'_>, route: &[&str]) -> Handled {
         let head = exchange.head();
         let response = match (head.method.as_str(), route) {
             ("GET", ["servers"]) => self.servers(head),
@@ -69,7 +69,7 @@ fn validate_policy(body: &Document<'_>) -> Answer {
     Ok(Response::json(200, verdict))
 }
 
-fn read_json(exchange: &mut Exchange<'_>) -> Result<Document<'static>, Rejection> {
+fn read_json(exchange: &mut HttpExchange<'_>) -> Result<Document<'static>, Rejection> {
     let body = exchange.read_body(MAX_BODY_BYTES, &mut |_| {})?;
     let text = String::from_utf8(without_bom(&body).to_vec());
     let text = text.map_err(|_| Rejection::new(400, "the body is not UTF-8"))?;

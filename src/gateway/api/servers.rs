@@ -6,7 +6,7 @@ use super::{Answer, Api, list};
 use crate::base::clock::rfc3339;
 use crate::config::ServerState;
 use crate::http::server::Head;
-use crate::ledger::{Filter, Snapshot};
+use crate::ledger::{Filter, LedgerSnapshot};
 use crate::report::to_json;
 use crate::state::authority::Halt;
 use crate::state::pins::Pins;
@@ -37,7 +37,7 @@ impl Api<'_> {
     /// not hide the others.
     fn describe(&self, state: &ServerState) -> String {
         let endpoint = self.endpoints.iter().find(|it| it.guard.settings.state_dir == state.dir);
-        let snapshot = Snapshot::take(std::slice::from_ref(state)).ok();
+        let snapshot = LedgerSnapshot::take(std::slice::from_ref(state)).ok();
         let last = snapshot.and_then(|snapshot| snapshot.newest(&Filter::default(), 1).next());
         let pins = Pins::open(&state.dir).ok();
         let tools = pins.iter().flat_map(|pins| &pins.get().tools);

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use super::relay::{self, Relay, accepts_events};
 use super::router::Accepts;
-use super::{Deferred, Endpoint, GatewaySession, Handled, Post, SessionName};
+use super::{Deferred, GatewaySession, Handled, McpEndpoint, Post, SessionName};
 use crate::base::crypto::random_hex;
 use crate::base::text::shorten;
-use crate::http::server::{Exchange, Head, Rejection, Response};
+use crate::http::server::{Head, HttpExchange, Rejection, Response};
 use crate::json::Document;
 use crate::protocol::{self, EnvelopeExtractor, Frame, PartialEnvelope, header};
 
-pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Handled {
+pub fn initialize(
+    endpoint: &McpEndpoint,
+    exchange: &mut HttpExchange<'_>,
+    post: &Post<'_>,
+) -> Handled {
     let session_id = random_hex::<16>()?;
     let session = endpoint.find_or_start(SessionName::Legacy(session_id.clone()), post.run)?;
     let inbox = session.router.open(Accepts::Nothing);
@@ -26,7 +30,11 @@ pub fn initialize(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<
     Ok(())
 }
 
-pub fn post<'a>(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_>) -> Deferred<'a> {
+pub fn post<'a>(
+    endpoint: &McpEndpoint,
+    exchange: &mut HttpExchange<'_>,
+    post: &Post<'_>,
+) -> Deferred<'a> {
     let head = exchange.head();
     let session = session_of(endpoint, head).map_err(|no_session| match &post.message {
         Err(unreadable) if post.root.is_none() => unreadable.clone(),
@@ -51,20 +59,20 @@ pub fn post<'a>(endpoint: &Endpoint, exchange: &mut Exchange<'_>, post: &Post<'_
     })))
 }
 
-pub fn listen(endpoint: &Endpoint, exchange: &mut Exchange<'_>) -> Handled {
+pub fn listen(endpoint: &McpEndpoint, exchange: &mut HttpExchange<'_>) -> Handled {
     let session = session_of(endpoint, exchange.head())?;
     let inbox = session.router.open(Accepts::Unsolicited);
     let _ = Relay { inbox: &inbox, id: None, present: &|text| (200, text) }.stream(exchange, None);
     Ok(())
 }
 
-pub fn end(endpoint: &Endpoint, exchange: &mut Exchange<'_>) -> Handled {
+pub fn end(endpoint: &McpEndpoint, exchange: &mut HttpExchange<'_>) -> Handled {
     session_of(endpoint, exchange.head())?.close();
     exchange.respond(Response::empty(200));
     Ok(())
 }
 
-fn session_of(endpoint: &Endpoint, head: &Head) -> Result<Arc<GatewaySession>, Rejection> {
+fn session_of(endpoint: &McpEndpoint, head: &Head) -> Result<Arc<GatewaySession>, Rejection> {
     let session_id = head.field(header::SESSION).ok_or_else(|| {
         Rejection::new(400, "the Mcp-Session-Id header is missing; `initialize` gives one")
     })?;

@@ -14,9 +14,9 @@ use self::sessions::{GatewaySession, SessionName, Sessions};
 pub use self::sessions::{SessionLimits, close, reap};
 use super::Handled;
 use crate::base::text::without_bom;
-use crate::config::{GatewayServer, Upstream};
+use crate::config::{GatewayServer, UpstreamConfig};
 use crate::enforce::{Guard, Run};
-use crate::http::server::{Exchange, Rejection, Response};
+use crate::http::server::{HttpExchange, Rejection, Response};
 use crate::json::{Document, Json};
 use crate::protocol::{
     self, DOWN_TO_META, EnvelopeExtractor, ErrorCode, Frame, Message, RequestId, Sender,
@@ -26,7 +26,7 @@ use crate::upstream::remote::mirror::Mirrors;
 
 pub const METHODS: &str = "POST, GET, DELETE";
 
-pub struct Endpoint {
+pub struct McpEndpoint {
     pub name: String,
     pub guard: Arc<Guard>,
     limits: SessionLimits,
@@ -34,7 +34,7 @@ pub struct Endpoint {
     mirrors: Mirrors,
 }
 
-impl Endpoint {
+impl McpEndpoint {
     pub fn open(server: GatewayServer, limits: SessionLimits) -> crate::base::Result<Self> {
         let (guard, sessions) = (Guard::open(server.settings)?, Mutex::new(Some(HashMap::new())));
         Ok(Self { name: server.name, guard, limits, sessions, mirrors: Mirrors::default() })
@@ -45,10 +45,10 @@ impl Endpoint {
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(self.guard.settings.upstream, Upstream::Remote(_))
+        matches!(self.guard.settings.upstream, UpstreamConfig::Remote(_))
     }
 
-    pub fn serve(&self, exchange: &mut Exchange<'_>, run: &Arc<Run>) -> Handled {
+    pub fn serve(&self, exchange: &mut HttpExchange<'_>, run: &Arc<Run>) -> Handled {
         let head = exchange.head();
         let is_modern = head.field(header::VERSION) == Some(protocol::MODERN_REVISION);
         match head.method.as_str() {
@@ -63,7 +63,7 @@ impl Endpoint {
         }
     }
 
-    fn post(&self, exchange: &mut Exchange<'_>, says_modern: bool, run: &Arc<Run>) -> Handled {
+    fn post(&self, exchange: &mut HttpExchange<'_>, says_modern: bool, run: &Arc<Run>) -> Handled {
         let (limit, mut extractor) =
             (self.guard.settings.governance.max_message_bytes, EnvelopeExtractor::default());
         let (bytes, too_large) = match exchange.read_body(limit, &mut |it| extractor.feed(it)) {
@@ -103,7 +103,7 @@ impl Endpoint {
 
     fn route(
         &self,
-        exchange: &mut Exchange<'_>,
+        exchange: &mut HttpExchange<'_>,
         post: &Post<'_>,
         says_modern: bool,
     ) -> Deferred<'_> {
@@ -121,7 +121,7 @@ impl Endpoint {
 
 /// What is left to do for a POST once its body, which may be large, has been freed.
 type Deferred<'a> =
-    Result<Option<Box<dyn FnOnce(&mut Exchange<'_>, Vec<u8>) -> Handled + 'a>>, Rejection>;
+    Result<Option<Box<dyn FnOnce(&mut HttpExchange<'_>, Vec<u8>) -> Handled + 'a>>, Rejection>;
 
 /// A POST's body, read only as far as routing needs. The session core reads it in full.
 struct Post<'a> {
@@ -152,7 +152,7 @@ impl Post<'_> {
     fn refuse_in(
         &self,
         session: &GatewaySession,
-        exchange: &mut Exchange<'_>,
+        exchange: &mut HttpExchange<'_>,
         why: &Rejection,
     ) -> Handled {
         let inbox = session.router.open(Accepts::Nothing);

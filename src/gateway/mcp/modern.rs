@@ -3,8 +3,8 @@
 
 use super::relay::{Relay, accepts_events};
 use super::router::Accepts;
-use super::{Deferred, Endpoint, Post, SessionName, refusal};
-use crate::http::server::{Exchange, Head, Rejection, Response};
+use super::{Deferred, McpEndpoint, Post, SessionName, refusal};
+use crate::http::server::{Head, HttpExchange, Rejection, Response};
 use crate::json::{Document, Edits, Json, Kind, Splices};
 use crate::protocol::{
     DOWN_TO_META, ErrorCode, Frame, MODERN_REVISION, Message, RequestId, cancellation, meta,
@@ -19,8 +19,8 @@ pub fn claims_version(message: Json<'_>) -> bool {
 }
 
 pub fn post<'a>(
-    endpoint: &'a Endpoint,
-    exchange: &mut Exchange<'_>,
+    endpoint: &'a McpEndpoint,
+    exchange: &mut HttpExchange<'_>,
     post: &Post<'_>,
 ) -> Deferred<'a> {
     let session = || endpoint.find_or_start(SessionName::Shared, post.run);

@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::router::{Delivery, Inbox, MAX_UNREAD_BYTES};
-use crate::http::server::{BodyWriter, Exchange, Head, Response};
+use crate::http::server::{BodyWriter, Head, HttpExchange, Response};
 use crate::http::sse::EVENT_STREAM;
 use crate::protocol::{ErrorCode, RequestId, error_reply};
 
@@ -27,7 +27,7 @@ pub struct Relay<'a> {
 
 impl Relay<'_> {
     /// Sends the response, and returns whether the session has answered the request.
-    pub fn answer(&self, exchange: &mut Exchange<'_>) -> bool {
+    pub fn answer(&self, exchange: &mut HttpExchange<'_>) -> bool {
         let streams = accepts_events(exchange.head());
         let began = Instant::now();
         let first = loop {
@@ -49,7 +49,7 @@ impl Relay<'_> {
     /// Sends an event stream, and returns whether it ended with an answer.
     pub fn stream(
         &self,
-        exchange: &mut Exchange<'_>,
+        exchange: &mut HttpExchange<'_>,
         mut delivery: Option<Delivery>,
     ) -> io::Result<bool> {
         let mut out = exchange.stream(events_head())?;
@@ -81,7 +81,7 @@ impl Relay<'_> {
 }
 
 /// Waits for the answer, on an inbox that accepts nothing else. `None` if the client has left.
-pub fn await_answer(exchange: &mut Exchange<'_>, inbox: &Inbox) -> Option<String> {
+pub fn await_answer(exchange: &mut HttpExchange<'_>, inbox: &Inbox) -> Option<String> {
     loop {
         match inbox.next(POLL_INTERVAL) {
             Some(Delivery::Answer(text)) => return Some(text),
@@ -99,7 +99,7 @@ fn overflow_error(id: &RequestId) -> String {
 }
 
 /// Sends a single answer as JSON, or as an event if the client accepts only events.
-pub fn respond(exchange: &mut Exchange<'_>, status: u16, answer: String) {
+pub fn respond(exchange: &mut HttpExchange<'_>, status: u16, answer: String) {
     let head = exchange.head();
     let accepts_json =
         ["application/json", "application/*", "*/*"].iter().any(|it| head.lists("accept", it));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::base::{lock, wait_until, warn};
 use crate::json::Document;
 use crate::session::{Address, Client, WriteBatch};
-use crate::upstream::Ending;
+use crate::upstream::ServerExit;
 
 /// A stream is closed when its client has this much unread, so that it holds up nobody else.
 pub const MAX_UNREAD_BYTES: usize = 16 << 20;
@@ -233,7 +233,7 @@ impl Client for Arc<ResponseRouter> {
         }
     }
 
-    fn ended(&self, ending: &Ending) {
+    fn ended(&self, ending: &ServerExit) {
         warn(format!("{}: a session has ended: {}", self.server_id, ending.reason));
         self.retire();
     }

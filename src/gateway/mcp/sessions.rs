@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use super::router::ResponseRouter;
-use super::{Endpoint, Handled};
+use super::{Handled, McpEndpoint};
 use crate::base::{lock, spawn_in, wait_until, warn};
 use crate::enforce::Run;
 use crate::http::server::Rejection;
@@ -100,7 +100,7 @@ impl GatewaySession {
     }
 }
 
-impl Endpoint {
+impl McpEndpoint {
     pub fn session_count(&self) -> usize {
         lock(&self.sessions).iter().flatten().filter(|(_, it)| !it.router.is_retired()).count()
     }
@@ -160,7 +160,7 @@ impl Endpoint {
     }
 }
 
-pub fn reap(endpoints: &[Endpoint]) {
+pub fn reap(endpoints: &[McpEndpoint]) {
     let mut over = Vec::new();
     for endpoint in endpoints {
         if let Some(sessions) = lock(&endpoint.sessions).as_mut() {
@@ -173,7 +173,7 @@ pub fn reap(endpoints: &[Endpoint]) {
     in_parallel(over.len(), &|number| over[number].close());
 }
 
-pub fn close(endpoints: &[Endpoint]) {
+pub fn close(endpoints: &[McpEndpoint]) {
     let tables = endpoints.iter().filter_map(|endpoint| lock(&endpoint.sessions).take());
     let sessions: Vec<_> = tables.flat_map(HashMap::into_values).collect();
     in_parallel(sessions.len(), &|number| sessions[number].close());

@@ -35,7 +35,7 @@ const MAX_IDLE_CONNECTIONS: usize = 64;
 
 /// An HTTP client. Clones share their connections.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct HttpClient(Arc<Shared>);
 
 struct Shared {
     connector: Connector,
@@ -60,7 +60,7 @@ pub enum Timeout {
     UntilAborted,
 }
 
-impl Client {
+impl HttpClient {
     /// Reads the files, `SSL_CERT_FILE` and the proxy variables. It opens no connection.
     pub fn new(files: TlsFiles<'_>) -> Result<Self> {
         let connector = Connector::new(tls::Trust::load(files)?);

@@ -9,7 +9,7 @@ use ureq::http::header::SET_COOKIE;
 use ureq::http::{HeaderMap, HeaderValue};
 use ureq::{Agent, BodyReader};
 
-use super::Client;
+use super::HttpClient;
 use super::cookies::split_pair;
 use crate::base::{Context, Error, Result, lock, spawn};
 
@@ -142,13 +142,13 @@ impl Abort {
 
 /// An agent that is in use. On drop it returns to the idle pool, unless it was aborted.
 pub(super) struct Lease {
-    client: Client,
+    client: HttpClient,
     abort: Abort,
     pub is_reusable: bool,
 }
 
 impl Lease {
-    pub fn new(client: &Client, agent: &Agent, abort: &Abort) -> Result<Self> {
+    pub fn new(client: &HttpClient, agent: &Agent, abort: &Abort) -> Result<Self> {
         let mut state = lock(&abort.0);
         if state.is_aborted {
             return Err(Error::new("the request was cancelled"));

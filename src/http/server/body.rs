@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::head::{Framing, Lines, Rejection, parse_field};
+use super::head::{Framing, HeaderLines, Rejection, parse_field};
 use crate::base::encoding::parse_digits;
 
 /// How much is read of a body that is too large.
@@ -39,7 +39,7 @@ impl Body<'_> {
     fn append_chunks(&mut self, input: &mut dyn BufRead) -> Result<(), Rejection> {
         let malformed = || Rejection::new(400, "a chunk is malformed");
         loop {
-            let mut lines = Lines::new(input);
+            let mut lines = HeaderLines::new(input);
             let line = String::from_utf8_lossy(lines.next()?);
             let digits = line.split_once(';').map_or(&*line, |(it, _)| it.trim_ascii_end());
             let size = parse_digits(digits, 16).ok_or_else(malformed)?;
@@ -50,7 +50,7 @@ impl Body<'_> {
                 return Ok(());
             }
             self.append(input, size)?;
-            if !Lines::new(input).next()?.is_empty() {
+            if !HeaderLines::new(input).next()?.is_empty() {
                 return Err(malformed());
             }
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustls::{ServerConfig, ServerConnection};
 
-use super::{Exchange, Handler, Limits, Response, read_head};
+use super::{Handler, HttpExchange, Limits, Response, read_head};
 use crate::base::lock;
 use crate::http::deadline_writer::DeadlineWriter;
 
@@ -113,7 +113,7 @@ impl Connection {
         while reusable && self.await_request() {
             reusable = match read_head(self.reader()) {
                 Ok(head) => {
-                    let mut exchange = Exchange::new(&mut self, head);
+                    let mut exchange = HttpExchange::new(&mut self, head);
                     handler(&mut exchange);
                     exchange.finish()
                 }

@@ -20,7 +20,7 @@ enum Progress {
     Answered,
 }
 
-pub struct Exchange<'a> {
+pub struct HttpExchange<'a> {
     connection: &'a mut Connection,
     head: Head,
     fields: String,
@@ -29,7 +29,7 @@ pub struct Exchange<'a> {
     last_probe: Option<Instant>,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> HttpExchange<'a> {
     pub(super) fn new(connection: &'a mut Connection, head: Head) -> Self {
         let has_unread_body = head.framing != Framing::Length(0);
         let progress = Progress::Unanswered;
@@ -131,7 +131,7 @@ impl<'a> Exchange<'a> {
 
 /// A streamed body, which sends each write at once. Without [`Self::end`], the client sees the body
 /// as truncated.
-pub struct BodyWriter<'e, 'a>(&'e mut Exchange<'a>);
+pub struct BodyWriter<'e, 'a>(&'e mut HttpExchange<'a>);
 
 impl BodyWriter<'_, '_> {
     pub fn send(&mut self, parts: &[&[u8]]) -> io::Result<()> {

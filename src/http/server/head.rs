@@ -113,7 +113,7 @@ impl Head {
 }
 
 pub fn read_head(input: &mut dyn BufRead) -> Result<Head, Rejection> {
-    let mut lines = Lines::new(input);
+    let mut lines = HeaderLines::new(input);
     while lines.next()?.is_empty() {}
     let (mut head, authority) = parse_request_line(lines.current())?;
     while !lines.next()?.is_empty() {
@@ -174,12 +174,12 @@ fn is_token(text: &str) -> bool {
 }
 
 /// Lines that end in CRLF, hold no control character but the tab, and share one size limit.
-pub(super) struct Lines<'a> {
+pub(super) struct HeaderLines<'a> {
     input: io::Take<&'a mut dyn BufRead>,
     line: Vec<u8>,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> HeaderLines<'a> {
     pub fn new(input: &'a mut dyn BufRead) -> Self {
         Self { input: input.take(MAX_HEAD_BYTES as u64), line: Vec::new() }
     }

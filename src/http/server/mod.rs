@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use body::read_body;
-pub use exchange::{BodyWriter, Exchange};
+pub use exchange::{BodyWriter, HttpExchange};
 pub use head::{Framing, Head, Rejection, read_head};
 pub use response::Response;
 
@@ -37,7 +37,7 @@ use crate::base::{lock, spawn_in};
 use crate::sys::sockets::raise_backlog;
 
 /// Answers one request. If it sends no response, the client gets status 500.
-pub type Handler<'a> = dyn Fn(&mut Exchange<'_>) + Sync + 'a;
+pub type Handler<'a> = dyn Fn(&mut HttpExchange<'_>) + Sync + 'a;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -59,7 +59,7 @@ impl Default for Limits {
     }
 }
 
-pub struct Server {
+pub struct HttpServer {
     listener: TcpListener,
     address: SocketAddr,
     pub tls: Option<Arc<rustls::ServerConfig>>,
@@ -68,7 +68,7 @@ pub struct Server {
     stopped: AtomicBool,
 }
 
-impl Server {
+impl HttpServer {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         raise_backlog(&listener);

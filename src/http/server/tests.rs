@@ -4,7 +4,7 @@ use super::*;
 
 const BODY_LIMIT: usize = 16;
 
-fn echo(exchange: &mut Exchange<'_>) {
+fn echo(exchange: &mut HttpExchange<'_>) {
     let body = match exchange.read_body(BODY_LIMIT, &mut |_| {}) {
         Ok(body) => String::from_utf8(body).unwrap(),
         Err(rejection) => return exchange.respond(rejection.into()),
@@ -19,7 +19,7 @@ fn echo(exchange: &mut Exchange<'_>) {
 }
 
 fn with_server(limits: Limits, test: impl FnOnce(&dyn Fn(&str) -> TcpStream) + Send) {
-    let mut server = Server::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let mut server = HttpServer::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     server.limits = limits;
     let send = |request: &str| {
         let mut stream = TcpStream::connect(server.address()).unwrap();

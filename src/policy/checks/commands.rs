@@ -8,12 +8,12 @@ use crate::policy::reason::{listed, quoted};
 use crate::syntax::shell::{self, Command, is_assignment, program_name};
 
 pub struct CommandCheck {
-    denied: Vec<Denial>,
+    denied: Vec<DeniedPattern>,
     /// With the patterns as they were written.
     allowed: Option<(Vec<Allowance>, String)>,
 }
 
-struct Denial {
+struct DeniedPattern {
     written: String,
     glob: Glob,
     phrase: Option<Phrase>,
@@ -35,7 +35,7 @@ impl CommandCheck {
                 "an empty pattern would match every command; remove it".into(),
             ));
         }
-        let denial = |text: &String| Denial {
+        let denial = |text: &String| DeniedPattern {
             written: text.clone(),
             glob: Glob::new(text),
             phrase: Phrase::new(text),
@@ -131,7 +131,7 @@ impl CommandCheck {
         self.refuse(&|denial| text.contains(&denial.written) || denial.glob.matches(text))
     }
 
-    fn refuse(&self, applies: &dyn Fn(&Denial) -> bool) -> Result<(), String> {
+    fn refuse(&self, applies: &dyn Fn(&DeniedPattern) -> bool) -> Result<(), String> {
         self.denied.iter().find(|denial| applies(denial)).map_or(Ok(()), |denial| {
             Err(format!(
                 "The command matches the denied pattern {}. Do not look for a way around it; ask the user if it is needed.",

@@ -18,7 +18,7 @@ use super::file::{Rule, RuleError};
 use super::path_patterns::Bases;
 use crate::facts::names::same_key;
 use crate::facts::path::{after_file_scheme, is_url};
-use crate::facts::{Basis, Fact, Facts, Item, Subject};
+use crate::facts::{Basis, Fact, Facts, Item, ItemKind};
 use crate::json::{Document, Edits, Json, quote, write_canonical};
 
 /// In one call. Each is rewritten, and grows by the length of the root.
@@ -30,8 +30,8 @@ pub struct Checks {
     hosts: Option<HostCheck>,
     sql: Option<SqlCheck>,
     /// The subjects that are checked, and for each whether the rule names its keys.
-    subjects: Vec<(Subject, bool)>,
-    pub declared_keys: Vec<(Subject, String)>,
+    subjects: Vec<(ItemKind, bool)>,
+    pub declared_keys: Vec<(ItemKind, String)>,
     /// Zero is no limit.
     max_payload_bytes: usize,
     schema: Option<SchemaCheck>,
@@ -40,10 +40,10 @@ pub struct Checks {
 impl Checks {
     pub fn new(rule: &Rule, bases: &Arc<Bases>) -> Result<Self, RuleError> {
         let all = [
-            (Subject::Path, rule.checks_paths(), &rule.path_keys),
-            (Subject::Command, rule.checks_commands(), &rule.command_keys),
-            (Subject::Url, rule.hosts.is_some(), &rule.url_keys),
-            (Subject::Sql, rule.sql_operations.is_some(), &rule.sql_keys),
+            (ItemKind::Path, rule.checks_paths(), &rule.path_keys),
+            (ItemKind::Command, rule.checks_commands(), &rule.command_keys),
+            (ItemKind::Url, rule.hosts.is_some(), &rule.url_keys),
+            (ItemKind::Sql, rule.sql_operations.is_some(), &rule.sql_keys),
         ];
         let checked = all.iter().filter(|(_, is_checked, _)| *is_checked);
         let declared = all.iter().flat_map(|&(subject, _, keys)| {
@@ -83,7 +83,8 @@ impl Checks {
         if !names_keys {
             return Some(fact.basis).filter(|basis| *basis > Basis::Possible);
         }
-        let is_named = |(own, key): &(Subject, String)| *own == subject && same_key(key, &fact.key);
+        let is_named =
+            |(own, key): &(ItemKind, String)| *own == subject && same_key(key, &fact.key);
         (!fact.key.is_empty() && self.declared_keys.iter().any(is_named)).then_some(Basis::Known)
     }
 
@@ -140,7 +141,7 @@ impl Checks {
         };
         let mut arguments: Vec<_> = read().map(|fact| fact.argument).collect();
         arguments.dedup();
-        let has_unread_args = facts.has_command_args && !was_found(Subject::Command);
+        let has_unread_args = facts.has_command_args && !was_found(ItemKind::Command);
         if arguments.len() == facts.text_arguments && !has_unread_args {
             return Ok(());
         }
@@ -167,11 +168,11 @@ impl Checks {
 }
 
 /// What the subject is called, and the key of a rule that names its arguments.
-fn names_of(subject: Subject) -> (&'static str, &'static str) {
+fn names_of(subject: ItemKind) -> (&'static str, &'static str) {
     match subject {
-        Subject::Path => ("path", "path_keys"),
-        Subject::Command => ("command", "command_keys"),
-        Subject::Url => ("URL", "url_keys"),
-        Subject::Sql => ("SQL", "sql_keys"),
+        ItemKind::Path => ("path", "path_keys"),
+        ItemKind::Command => ("command", "command_keys"),
+        ItemKind::Url => ("URL", "url_keys"),
+        ItemKind::Sql => ("SQL", "sql_keys"),
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use super::assertion::number;
 use super::explain::{MAX_VIOLATIONS, Mismatch};
 use super::number::is_plain;
-use super::rule::{self, Node, NodeId, PatternId, Rule, Types};
+use super::rule::{self, NodeId, PatternId, SchemaRule, Subschema, Types};
 use super::{Schema, Validation, Violation};
 use crate::json::{Json, Kind};
 use crate::syntax::regex::Truth::{self, Maybe, No, Yes};
@@ -88,10 +88,10 @@ pub fn validate(schema: &Schema, root: Json<'_>, extra_keys: ExtraKeys) -> Valid
 
 /// Accepts the common case quickly: an object whose few members only need the right type. `false`
 /// means that the full check must decide.
-fn fits_by_type_alone(nodes: &[Node], object: Json<'_>) -> bool {
+fn fits_by_type_alone(nodes: &[Subschema], object: Json<'_>) -> bool {
     let (required, members) = match &nodes[0].rules[..] {
-        [Rule::Members(members)] => (&[][..], members),
-        [Rule::Required { names, if_present: None }, Rule::Members(members)] => {
+        [SchemaRule::Members(members)] => (&[][..], members),
+        [SchemaRule::Required { names, if_present: None }, SchemaRule::Members(members)] => {
             (&names[..], members)
         }
         _ => return false,
@@ -178,7 +178,7 @@ impl<'a> Checker<'a> {
     #[inline]
     fn check_node(
         &mut self,
-        node: &'a Node,
+        node: &'a Subschema,
         value: Json<'a>,
         outer: &mut Evaluated,
     ) -> CheckResult {
@@ -198,7 +198,7 @@ impl<'a> Checker<'a> {
     }
 
     #[inline]
-    pub fn has_type(&mut self, node: &Node, value: Json<'a>) -> Result<bool, Exhausted> {
+    pub fn has_type(&mut self, node: &Subschema, value: Json<'a>) -> Result<bool, Exhausted> {
         let own = type_of(value);
         Ok(node.types & own != 0
             || (own == rule::FRACTION
@@ -208,27 +208,32 @@ impl<'a> Checker<'a> {
 
     fn check_rules(
         &mut self,
-        node: &'a Node,
+        node: &'a Subschema,
         value: Json<'a>,
         outer: &mut Evaluated,
     ) -> CheckResult {
-        let tracks = outer.is_some() || matches!(node.rules.last(), Some(Rule::Unevaluated(..)));
+        let tracks =
+            outer.is_some() || matches!(node.rules.last(), Some(SchemaRule::Unevaluated(..)));
         let evaluated = &mut tracks.then(Vec::new);
         let mut all = Yes;
         for rule in &node.rules {
             let result = match *rule {
-                Rule::Members(ref members) => self.members(members, value, evaluated),
-                Rule::Items { ref leading, rest } => self.items(leading, rest, value, evaluated),
-                Rule::Reference(target) => self.reference(target, value, evaluated),
-                Rule::AllOf(ref nodes) => self.all_of(nodes, value, evaluated),
-                Rule::AnyOf(ref nodes) => self.some_of(nodes, usize::MAX, value, evaluated),
-                Rule::OneOf(ref nodes) => self.some_of(nodes, 1, value, evaluated),
-                Rule::Unevaluated(kind, _) if kind != value.kind() || all == No => continue,
-                Rule::Unevaluated(Kind::Object, rest) if self.ignores_keys_of(rest) => continue,
-                Rule::Unevaluated(_, rest) => self.unevaluated(rest, value, evaluated),
-                Rule::Names(node) => self.names(node, value),
-                Rule::Contains { .. } => self.contains(rule, value, evaluated),
-                Rule::Not(_) | Rule::If { .. } | Rule::IfPresent(..) => {
+                SchemaRule::Members(ref members) => self.members(members, value, evaluated),
+                SchemaRule::Items { ref leading, rest } => {
+                    self.items(leading, rest, value, evaluated)
+                }
+                SchemaRule::Reference(target) => self.reference(target, value, evaluated),
+                SchemaRule::AllOf(ref nodes) => self.all_of(nodes, value, evaluated),
+                SchemaRule::AnyOf(ref nodes) => self.some_of(nodes, usize::MAX, value, evaluated),
+                SchemaRule::OneOf(ref nodes) => self.some_of(nodes, 1, value, evaluated),
+                SchemaRule::Unevaluated(kind, _) if kind != value.kind() || all == No => continue,
+                SchemaRule::Unevaluated(Kind::Object, rest) if self.ignores_keys_of(rest) => {
+                    continue;
+                }
+                SchemaRule::Unevaluated(_, rest) => self.unevaluated(rest, value, evaluated),
+                SchemaRule::Names(node) => self.names(node, value),
+                SchemaRule::Contains { .. } => self.contains(rule, value, evaluated),
+                SchemaRule::Not(_) | SchemaRule::If { .. } | SchemaRule::IfPresent(..) => {
                     self.conditional(rule, value, evaluated)
                 }
                 _ => self.assertion(rule, value),
@@ -282,7 +287,7 @@ impl<'a> Checker<'a> {
         self.extra_keys == ExtraKeys::Ignore && self.schema.nodes[id].types == 0
     }
 
-    pub fn require(&mut self, truth: Truth, value: Json<'a>, rule: &'a Rule) -> CheckResult {
+    pub fn require(&mut self, truth: Truth, value: Json<'a>, rule: &'a SchemaRule) -> CheckResult {
         if truth == No { self.mismatch(value, Mismatch::Rule(rule)) } else { Ok(truth) }
     }
 
@@ -365,16 +370,16 @@ impl<'a> Checker<'a> {
 
     fn conditional(
         &mut self,
-        rule: &'a Rule,
+        rule: &'a SchemaRule,
         value: Json<'a>,
         evaluated: &mut Evaluated,
     ) -> CheckResult {
         match *rule {
-            Rule::Not(node) => {
+            SchemaRule::Not(node) => {
                 let truth = !self.decide_strictly(node, value, &mut None)?;
                 self.require(truth, value, rule)
             }
-            Rule::If { condition, then, otherwise } => {
+            SchemaRule::If { condition, then, otherwise } => {
                 let (holds, mut all) = (self.decide_strictly(condition, value, evaluated)?, Yes);
                 for (applies, node) in [(holds, then), (!holds, otherwise)] {
                     let Some(node) = node else { continue };
@@ -382,7 +387,7 @@ impl<'a> Checker<'a> {
                 }
                 Ok(all)
             }
-            Rule::IfPresent(ref name, node) if self.has_member(value, name)? => {
+            SchemaRule::IfPresent(ref name, node) if self.has_member(value, name)? => {
                 self.check(node, value, evaluated)
             }
             _ => Ok(Yes),

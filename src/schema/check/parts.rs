@@ -4,7 +4,7 @@ use super::{CheckResult, Checker, Evaluated, MatchCount, mark};
 use crate::json::{Json, Kind};
 use crate::schema::assertion::text;
 use crate::schema::explain::Mismatch;
-use crate::schema::rule::{Members, NodeId, Rule};
+use crate::schema::rule::{Members, NodeId, SchemaRule};
 use crate::syntax::regex::Truth::{self, No, Yes};
 
 impl<'a> Checker<'a> {
@@ -84,11 +84,12 @@ impl<'a> Checker<'a> {
 
     pub(super) fn contains(
         &mut self,
-        rule: &'a Rule,
+        rule: &'a SchemaRule,
         array: Json<'a>,
         evaluated: &mut Evaluated,
     ) -> CheckResult {
-        let (&Rule::Contains { node, min, max, evaluates }, Kind::Array) = (rule, array.kind())
+        let (&SchemaRule::Contains { node, min, max, evaluates }, Kind::Array) =
+            (rule, array.kind())
         else {
             return Ok(Yes);
         };

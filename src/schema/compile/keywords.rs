@@ -7,7 +7,7 @@ use crate::json::{Json, Kind};
 use crate::schema::equality::Values;
 use crate::schema::explain::{MAX_QUOTED_BYTES, shown};
 use crate::schema::index::Draft;
-use crate::schema::rule::{ANY, Members, Rule, TYPE_NAMES, Types};
+use crate::schema::rule::{ANY, Members, SchemaRule, TYPE_NAMES, Types};
 
 impl<'a> Compiler<'a> {
     pub fn types(&self) -> Result<Types> {
@@ -23,12 +23,13 @@ impl<'a> Compiler<'a> {
     pub fn value_rules(&mut self) -> Result<()> {
         if let Some(value) = self.schema.get("const") {
             let values = Values::new(&mut [value].into_iter(), &mut self.budget)?;
-            self.rules.push(Rule::Enum(values, shown(value.raw())));
+            self.rules.push(SchemaRule::Enum(values, shown(value.raw())));
         }
         if let Some(list) = self.get_a(Kind::Array, "enum")? {
             let values = Values::new(&mut list.items(), &mut self.budget)?;
             let spelt: Vec<_> = list.items().take(MAX_QUOTED_BYTES).map(Json::raw).collect();
-            self.rules.push(Rule::Enum(values, format!("one of [{}]", shown(&spelt.join(", ")))));
+            self.rules
+                .push(SchemaRule::Enum(values, format!("one of [{}]", shown(&spelt.join(", ")))));
         }
         for (inclusive, exclusive, wrong) in [
             ("minimum", "exclusiveMinimum", Ordering::Less),
@@ -38,12 +39,16 @@ impl<'a> Compiler<'a> {
             let flag = self.get(exclusive).and_then(Json::as_bool);
             let own = if flag.is_none() { self.number(exclusive)? } else { None };
             for (limit, exclusive) in [(self.number(inclusive)?, flag == Some(true)), (own, true)] {
-                self.rules.extend(limit.map(|(_, limit)| Rule::Bound { limit, wrong, exclusive }));
+                self.rules.extend(limit.map(|(_, limit)| SchemaRule::Bound {
+                    limit,
+                    wrong,
+                    exclusive,
+                }));
             }
         }
         if let Some((number, spelt)) = self.number("multipleOf")? {
             let divisor = number.as_divisor().ok_or_else(|| malformed("multipleOf"))?;
-            self.rules.push(Rule::MultipleOf(divisor, spelt));
+            self.rules.push(SchemaRule::MultipleOf(divisor, spelt));
         }
         for (kind, min, max) in [
             (Kind::String, "minLength", "maxLength"),
@@ -51,7 +56,7 @@ impl<'a> Compiler<'a> {
             (Kind::Object, "minProperties", "maxProperties"),
         ] {
             let (min, max) = (self.count(min, 0)?, self.count(max, usize::MAX)?);
-            self.rules.extend((min > 0 || max < usize::MAX).then_some(Rule::Size {
+            self.rules.extend((min > 0 || max < usize::MAX).then_some(SchemaRule::Size {
                 kind,
                 min,
                 max,
@@ -59,7 +64,7 @@ impl<'a> Compiler<'a> {
         }
         if let Some(source) = self.get_a(Kind::String, "pattern")?.and_then(Json::as_str) {
             let pattern = self.pattern(&source)?;
-            self.rules.push(Rule::Pattern(pattern));
+            self.rules.push(SchemaRule::Pattern(pattern));
         }
         Ok(())
     }
@@ -69,7 +74,8 @@ impl<'a> Compiler<'a> {
         let mut names = list.items().map(name).collect::<Result<Vec<_>>>()?;
         names.sort();
         names.dedup();
-        self.rules.extend((!names.is_empty()).then_some(Rule::Required { names, if_present }));
+        self.rules
+            .extend((!names.is_empty()).then_some(SchemaRule::Required { names, if_present }));
         Ok(())
     }
 
@@ -87,10 +93,10 @@ impl<'a> Compiler<'a> {
             members.patterned.push((self.pattern(&source)?, self.node(schema)?));
         }
         if other.is_some() || members.named.len() + members.patterned.len() > 0 {
-            self.rules.push(Rule::Members(members));
+            self.rules.push(SchemaRule::Members(members));
         }
         let names = self.subschema("propertyNames")?;
-        self.rules.extend(names.map(Rule::Names));
+        self.rules.extend(names.map(SchemaRule::Names));
         for keyword in ["dependencies", "dependentRequired", "dependentSchemas"] {
             for (name, value) in self.members(keyword)? {
                 let name = self.keep(&name)?;
@@ -98,7 +104,7 @@ impl<'a> Compiler<'a> {
                     self.require(value, Some(name))?;
                 } else {
                     let node = self.node(value)?;
-                    self.rules.push(Rule::IfPresent(name, node));
+                    self.rules.push(SchemaRule::IfPresent(name, node));
                 }
             }
         }
@@ -112,12 +118,12 @@ impl<'a> Compiler<'a> {
         let (leading, rest) =
             (self.subschemas(leading)?.unwrap_or_default(), self.subschema(rest)?);
         if rest.is_some() || !leading.is_empty() {
-            self.rules.push(Rule::Items { leading, rest });
+            self.rules.push(SchemaRule::Items { leading, rest });
         }
         if let Some(node) = self.subschema("contains")? {
             let (min, max) =
                 (self.count("minContains", 1)?, self.count("maxContains", usize::MAX)?);
-            self.rules.push(Rule::Contains {
+            self.rules.push(SchemaRule::Contains {
                 node,
                 min,
                 max,
@@ -125,22 +131,22 @@ impl<'a> Compiler<'a> {
             });
         }
         if self.get_a(Kind::Bool, "uniqueItems")?.and_then(Json::as_bool) == Some(true) {
-            self.rules.push(Rule::Unique);
+            self.rules.push(SchemaRule::Unique);
         }
         Ok(())
     }
 
     pub fn logic_rules(&mut self) -> Result<()> {
         let rules = [
-            self.subschemas("allOf")?.map(Rule::AllOf),
-            self.subschemas("anyOf")?.map(Rule::AnyOf),
-            self.subschemas("oneOf")?.map(Rule::OneOf),
-            self.subschema("not")?.map(Rule::Not),
+            self.subschemas("allOf")?.map(SchemaRule::AllOf),
+            self.subschemas("anyOf")?.map(SchemaRule::AnyOf),
+            self.subschemas("oneOf")?.map(SchemaRule::OneOf),
+            self.subschema("not")?.map(SchemaRule::Not),
         ];
         self.rules.extend(rules.into_iter().flatten());
         if let Some(condition) = self.subschema("if")? {
             let (then, otherwise) = (self.subschema("then")?, self.subschema("else")?);
-            self.rules.push(Rule::If { condition, then, otherwise });
+            self.rules.push(SchemaRule::If { condition, then, otherwise });
         }
         Ok(())
     }

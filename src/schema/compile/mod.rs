@@ -8,9 +8,9 @@ use std::collections::{HashMap, VecDeque};
 use super::Schema;
 use super::expansion::check_expansion;
 use super::explain::shown;
-use super::index::{Draft, Index};
+use super::index::{Draft, ReferenceIndex};
 use super::number::Decimal;
-use super::rule::{ANY, Node, NodeId, PatternId, Rule};
+use super::rule::{ANY, NodeId, PatternId, SchemaRule, Subschema};
 use crate::json::{Json, Kind};
 use crate::syntax::regex::{Budget, Exhausted, Regex};
 
@@ -35,7 +35,7 @@ pub fn compile(root: Json<'_>) -> Result<Schema> {
         return Err(format!("it is larger than the limit of {MAX_SCHEMA_BYTES} bytes"));
     }
     let mut compiler = Compiler {
-        index: Index::new(root)?,
+        index: ReferenceIndex::new(root)?,
         queue: VecDeque::from([(root, 0)]),
         ids: HashMap::from([((root.span().start, 0), 0)]),
         scopes: vec![Vec::new()],
@@ -57,7 +57,7 @@ pub fn compile(root: Json<'_>) -> Result<Schema> {
 }
 
 struct Compiler<'a> {
-    index: Index<'a>,
+    index: ReferenceIndex<'a>,
     /// Subschemas still to compile. Each becomes one node per dynamic scope that reaches it, so
     /// that `$dynamicRef` is resolved here and validation sees only plain references.
     queue: VecDeque<(Json<'a>, usize)>,
@@ -72,7 +72,7 @@ struct Compiler<'a> {
     schema: Json<'a>,
     scope: usize,
     draft: Draft,
-    rules: Vec<Rule>,
+    rules: Vec<SchemaRule>,
 }
 
 fn malformed(keyword: &str) -> String {
@@ -80,10 +80,10 @@ fn malformed(keyword: &str) -> String {
 }
 
 impl<'a> Compiler<'a> {
-    fn build(&mut self, schema: Json<'a>, scope: usize) -> Result<Node> {
+    fn build(&mut self, schema: Json<'a>, scope: usize) -> Result<Subschema> {
         if schema.kind() != Kind::Object {
             let allows = schema.as_bool().ok_or("a schema is neither an object nor a boolean")?;
-            return Ok(Node { types: if allows { ANY } else { 0 }, ..Node::default() });
+            return Ok(Subschema { types: if allows { ANY } else { 0 }, ..Subschema::default() });
         }
         self.enter(schema, scope)?;
         let mut types = ANY;
@@ -98,14 +98,14 @@ impl<'a> Compiler<'a> {
         for (keyword, kind) in
             [("unevaluatedItems", Kind::Array), ("unevaluatedProperties", Kind::Object)]
         {
-            let rule = self.subschema(keyword)?.map(|node| Rule::Unevaluated(kind, node));
+            let rule = self.subschema(keyword)?.map(|node| SchemaRule::Unevaluated(kind, node));
             self.rules.extend(rule);
         }
         let nullable = self.get("nullable").and_then(Json::as_bool) == Some(true);
         // References can reach one default many times, so the copies have a limit of their own.
         let default = schema.get("default").map(Json::raw);
         let default = default.filter(|raw| self.default_bytes.spend(raw.len()).is_ok());
-        Ok(Node {
+        Ok(Subschema {
             types,
             nullable,
             default: default.map(Box::from),
@@ -233,7 +233,7 @@ impl<'a> Compiler<'a> {
                 target = self.scopes[self.scope].iter().find(named).map_or(target, |outer| outer.1);
             }
             let node = self.node(target)?;
-            self.rules.push(Rule::Reference(node));
+            self.rules.push(SchemaRule::Reference(node));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::schema::Schema;
 use crate::schema::assertion::text;
 use crate::schema::check::{Checker, ExtraKeys, MAX_NESTING, MIN_MEMOIZED_STEPS, budget_for};
 use crate::schema::explain::{MAX_VIOLATIONS, missing_members};
-use crate::schema::rule::{BOOLEAN, INTEGER, Members, Node, NodeId, Rule, STRING};
+use crate::schema::rule::{BOOLEAN, INTEGER, Members, NodeId, STRING, SchemaRule, Subschema};
 use crate::syntax::regex::Truth::{No, Yes};
 use crate::syntax::regex::{Budget, Exhausted};
 
@@ -94,14 +94,14 @@ impl<'s> Repairer<'s> {
     fn apply_rules(&mut self, id: NodeId, value: Json<'_>) -> Result<Repair> {
         let mut rules: Vec<_> = self.conjuncts(id)?.into_iter().flat_map(|n| &n.rules).collect();
         let takes_any_string = self.schema.nodes[id].types & STRING != 0
-            && !rules.iter().any(|rule| matches!(rule, Rule::Enum(..)));
+            && !rules.iter().any(|rule| matches!(rule, SchemaRule::Enum(..)));
         if value.kind() == Kind::String && !takes_any_string {
             return self.unquote(id, value);
         }
         // Nulls go before defaults fill the gaps, and conditions see the result of both.
         rules.sort_by_key(|rule| match rule {
-            Rule::Members(_) | Rule::Items { .. } => 0,
-            Rule::Required { .. } => 1,
+            SchemaRule::Members(_) | SchemaRule::Items { .. } => 0,
+            SchemaRule::Required { .. } => 1,
             _ => 2,
         });
         let mut repaired = None;
@@ -114,20 +114,27 @@ impl<'s> Repairer<'s> {
         Ok(repaired.map(|document| document.root().raw().into()))
     }
 
-    fn apply_rule(&mut self, rule: &Rule, all: &[&'s Rule], value: Json<'_>) -> Result<Repair> {
+    fn apply_rule(
+        &mut self,
+        rule: &SchemaRule,
+        all: &[&'s SchemaRule],
+        value: Json<'_>,
+    ) -> Result<Repair> {
         match (rule, value.kind()) {
-            (Rule::Members(members), Kind::Object) => self.members(members, all, value),
-            (Rule::Required { names, if_present: None }, Kind::Object) => {
+            (SchemaRule::Members(members), Kind::Object) => self.members(members, all, value),
+            (SchemaRule::Required { names, if_present: None }, Kind::Object) => {
                 self.fill_defaults(names, all, value)
             }
-            (Rule::Items { leading, rest }, Kind::Array) => self.items(leading, *rest, value),
-            (Rule::AnyOf(nodes) | Rule::OneOf(nodes), _) => self.alternatives(nodes, value),
-            (&Rule::If { condition, then, otherwise }, _) => {
+            (SchemaRule::Items { leading, rest }, Kind::Array) => self.items(leading, *rest, value),
+            (SchemaRule::AnyOf(nodes) | SchemaRule::OneOf(nodes), _) => {
+                self.alternatives(nodes, value)
+            }
+            (&SchemaRule::If { condition, then, otherwise }, _) => {
                 let holds = self.fits(condition, value, ExtraKeys::Refuse)?;
                 let branch = if holds { then } else { otherwise };
                 branch.map_or(Ok(None), |node| self.repair(node, value))
             }
-            (Rule::IfPresent(name, node), Kind::Object) => {
+            (SchemaRule::IfPresent(name, node), Kind::Object) => {
                 let is_present =
                     self.ask(value, ExtraKeys::Refuse, |c| c.has_member(value, name))?;
                 if is_present { self.repair(*node, value) } else { Ok(None) }
@@ -137,12 +144,12 @@ impl<'s> Repairer<'s> {
     }
 
     /// The node, and all that `$ref` and `allOf` apply along with it.
-    fn conjuncts(&mut self, id: NodeId) -> Result<Vec<&'s Node>> {
+    fn conjuncts(&mut self, id: NodeId) -> Result<Vec<&'s Subschema>> {
         let (mut nodes, mut next) = (vec![&self.schema.nodes[id]], 0);
         while let Some(&node) = nodes.get(next) {
             self.budget.spend(1 + node.rules.len())?;
             for rule in &node.rules {
-                if matches!(rule, Rule::Reference(_) | Rule::AllOf(_)) {
+                if matches!(rule, SchemaRule::Reference(_) | SchemaRule::AllOf(_)) {
                     nodes.extend(rule.in_place().into_iter().map(|id| &self.schema.nodes[id]));
                 }
             }
@@ -200,7 +207,12 @@ impl<'s> Repairer<'s> {
         Ok(())
     }
 
-    fn members(&mut self, rule: &Members, all: &[&'s Rule], object: Json<'_>) -> Result<Repair> {
+    fn members(
+        &mut self,
+        rule: &Members,
+        all: &[&'s SchemaRule],
+        object: Json<'_>,
+    ) -> Result<Repair> {
         let (mut edits, mut nulls) = (Edits::new(object), Vec::new());
         for (key, value) in object.entries() {
             self.budget.spend(1)?;
@@ -250,7 +262,7 @@ impl<'s> Repairer<'s> {
     fn fill_defaults(
         &mut self,
         names: &[String],
-        all: &[&'s Rule],
+        all: &[&'s SchemaRule],
         object: Json<'_>,
     ) -> Result<Repair> {
         let mut edits = Edits::new(object);
@@ -263,10 +275,10 @@ impl<'s> Repairer<'s> {
         Ok((!edits.is_empty()).then(|| edits.apply()))
     }
 
-    fn is_optional(&mut self, name: &str, all: &[&'s Rule]) -> Result<bool> {
+    fn is_optional(&mut self, name: &str, all: &[&'s SchemaRule]) -> Result<bool> {
         self.budget.spend(all.len())?;
-        let requires = |rule: &&Rule| match rule {
-            Rule::Required { names, if_present: None } => {
+        let requires = |rule: &&SchemaRule| match rule {
+            SchemaRule::Required { names, if_present: None } => {
                 names.binary_search_by(|own| own.as_str().cmp(name)).is_ok()
             }
             _ => false,
@@ -275,10 +287,10 @@ impl<'s> Repairer<'s> {
     }
 
     /// The text of a member's default, if it has one that fits the member's own schema.
-    fn default_of(&mut self, name: &str, all: &[&'s Rule]) -> Result<Option<String>> {
+    fn default_of(&mut self, name: &str, all: &[&'s SchemaRule]) -> Result<Option<String>> {
         self.budget.spend(all.len())?;
         for rule in all {
-            let Rule::Members(members) = rule else { continue };
+            let SchemaRule::Members(members) = rule else { continue };
             let Some(id) = named(members, name) else { continue };
             let default = self.conjuncts(id)?.into_iter().find_map(|node| node.default.as_deref());
             let Some(default) = default else { continue };

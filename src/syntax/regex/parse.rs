@@ -34,7 +34,7 @@ pub enum ScanMode {
 }
 
 #[derive(Default)]
-pub struct Parsed {
+pub struct ParsedRegex {
     pub classes: Vec<Class>,
     /// The look-arounds, inner ones first, and then the whole.
     pub trees: Vec<(Tree, ScanMode)>,
@@ -42,14 +42,14 @@ pub struct Parsed {
 
 type Result<T> = std::result::Result<T, &'static str>;
 
-pub fn parse(pattern: &str) -> Result<Parsed> {
+pub fn parse(pattern: &str) -> Result<ParsedRegex> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err("it is too long");
     }
     let (flags, rest) = (pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')')))
         .filter(|(flags, _)| matches!(*flags, "i" | "s" | "is" | "si"))
         .unwrap_or(("", pattern));
-    let mut parser = Parser { rest, flags, parsed: Parsed::default() };
+    let mut parser = Parser { rest, flags, parsed: ParsedRegex::default() };
     let whole = parser.alternatives(0)?;
     if !parser.rest.is_empty() {
         return Err("a `)` closes no group");
@@ -61,7 +61,7 @@ pub fn parse(pattern: &str) -> Result<Parsed> {
 struct Parser<'p> {
     rest: &'p str,
     flags: &'p str,
-    parsed: Parsed,
+    parsed: ParsedRegex,
 }
 
 impl<'p> Parser<'p> {

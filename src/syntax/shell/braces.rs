@@ -1,6 +1,6 @@
 //! Brace expansion, as bash applies it to `a{b,c}` and `{a..c}`.
 
-use super::lexer::Limits;
+use super::lexer::ShellLimits;
 use super::{MAX_BRACE_BYTES, ShellError, TOO_MANY, TOO_WIDE};
 
 /// A word, and for each of its bytes whether it stood outside quotes and expansions.
@@ -10,7 +10,7 @@ type Marked = Vec<(u8, bool)>;
 pub(super) fn expand(
     text: &str,
     bare: &[usize],
-    limits: &mut Limits,
+    limits: &mut ShellLimits,
 ) -> Result<Vec<String>, ShellError> {
     if text.len() > MAX_BRACE_BYTES {
         return Err(TOO_WIDE);

@@ -16,7 +16,7 @@ pub(super) struct Lexer<'t> {
     pub at: usize,
     pub is_bash: bool,
     pub met_bash_syntax: bool,
-    pub limits: Limits,
+    pub limits: ShellLimits,
     depth: usize,
     pub commands: Vec<Command>,
     /// Commands inside substitutions, kept apart so that they do not split a pipeline.
@@ -27,7 +27,7 @@ pub(super) struct Lexer<'t> {
 
 /// What is left of the limits, for a statement with all its substitutions.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Limits {
+pub(super) struct ShellLimits {
     pub commands: usize,
     pub words: usize,
     pub brace_bytes: usize,
@@ -57,7 +57,7 @@ impl<'t> Lexer<'t> {
             at: 0,
             is_bash,
             met_bash_syntax: false,
-            limits: Limits::default(),
+            limits: ShellLimits::default(),
             depth,
             commands: Vec::new(),
             substituted: Vec::new(),

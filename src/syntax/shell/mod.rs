@@ -8,7 +8,7 @@ mod lexer;
 mod words;
 mod wrappers;
 
-use self::lexer::{End, Lexer, Limits};
+use self::lexer::{End, Lexer, ShellLimits};
 use crate::base::text::shell_quote;
 
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -123,8 +123,11 @@ impl Reader<'_> {
             return Err(TOO_DEEP);
         }
         while lexer.peek().is_some() {
-            lexer.limits =
-                Limits { commands: MAX_COMMANDS, words: MAX_WORDS, brace_bytes: self.brace_bytes };
+            lexer.limits = ShellLimits {
+                commands: MAX_COMMANDS,
+                words: MAX_WORDS,
+                brace_bytes: self.brace_bytes,
+            };
             let mut result = lexer.list(End::Statement);
             self.brace_bytes = lexer.limits.brace_bytes;
             let (mut scripts, mut previous) = (Vec::new(), None);

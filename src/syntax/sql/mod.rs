@@ -6,7 +6,7 @@ mod tokens;
 use serde::Deserialize;
 
 use self::statement::{Statement, is_known};
-use self::tokens::{INVALID, PIPE, Tokens};
+use self::tokens::{INVALID, PIPE, SqlTokens};
 
 pub use self::statement::{known_operations, operation_name};
 
@@ -35,13 +35,13 @@ pub const DIALECTS: &[Dialect] = {
 pub fn each_operation(text: &str, dialect: Dialect, visit: &mut dyn FnMut(&str)) -> bool {
     let uppercase = text.to_ascii_uppercase();
     if dialect == Dialect::Mysql && (text.contains("/*!") || text.contains("/*M!")) {
-        read(Tokens::new(text, &uppercase, dialect, false), dialect, visit);
+        read(SqlTokens::new(text, &uppercase, dialect, false), dialect, visit);
     }
     // A server written in C stops reading at a NUL.
-    read(Tokens::new(text, &uppercase, dialect, true), dialect, visit) && !text.contains('\0')
+    read(SqlTokens::new(text, &uppercase, dialect, true), dialect, visit) && !text.contains('\0')
 }
 
-fn read(mut tokens: Tokens<'_>, dialect: Dialect, visit: &mut dyn FnMut(&str)) -> bool {
+fn read(mut tokens: SqlTokens<'_>, dialect: Dialect, visit: &mut dyn FnMut(&str)) -> bool {
     let mut statement = Statement::default();
     let mut is_readable = true;
     // The token in the middle is the one being read.

@@ -15,7 +15,7 @@ pub fn is_word(token: Token<'_>) -> bool {
     matches!(token.as_bytes(), [b'A'..=b'Z' | b'_' | 128.., ..])
 }
 
-pub struct Tokens<'t> {
+pub struct SqlTokens<'t> {
     rest: &'t str,
     /// The whole text, with its ASCII letters in capitals.
     uppercase: &'t str,
@@ -29,7 +29,7 @@ pub struct Tokens<'t> {
     pub ambiguous_symbols: u8,
 }
 
-impl<'t> Tokens<'t> {
+impl<'t> SqlTokens<'t> {
     pub fn new(
         text: &'t str,
         uppercase: &'t str,
@@ -218,7 +218,7 @@ impl<'t> Tokens<'t> {
     }
 }
 
-impl<'t> Iterator for Tokens<'t> {
+impl<'t> Iterator for SqlTokens<'t> {
     type Item = Token<'t>;
 
     fn next(&mut self) -> Option<Token<'t>> {

@@ -4,7 +4,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Rules;
+use super::SandboxRules;
 use super::landlock::{CONNECT_TO_SOCKET, READ, Ruleset, WRITE};
 use crate::base::files::if_present;
 use crate::base::{Context, Error, Result, warn};
@@ -26,7 +26,7 @@ struct Grants<'a> {
 
 pub fn add_all(
     ruleset: &Ruleset,
-    rules: &Rules,
+    rules: &SandboxRules,
     program: &[PathBuf],
     hidden: &[PathBuf],
 ) -> Result<()> {

@@ -13,7 +13,7 @@ use std::process::Command;
 use crate::base::{Context, Result};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Rules {
+pub struct SandboxRules {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub network: bool,
@@ -21,12 +21,12 @@ pub struct Rules {
 
 /// Makes `command` start confined. Its arguments, environment and folder must be set already,
 /// because they tell which program must stay readable. No rule opens a `hidden` path.
-pub fn confine(command: &mut Command, rules: &Rules, hidden: &[PathBuf]) -> Result<()> {
+pub fn confine(command: &mut Command, rules: &SandboxRules, hidden: &[PathBuf]) -> Result<()> {
     enforce(command, rules, hidden).context(|| "cannot enforce the `sandbox`")
 }
 
 #[cfg(target_os = "linux")]
-fn enforce(command: &mut Command, rules: &Rules, hidden: &[PathBuf]) -> Result<()> {
+fn enforce(command: &mut Command, rules: &SandboxRules, hidden: &[PathBuf]) -> Result<()> {
     let ruleset = landlock::Ruleset::new(rules.network)?;
     grants::add_all(&ruleset, rules, &program::files_of(command), hidden)?;
     ruleset.enforce_on(command);
@@ -34,6 +34,6 @@ fn enforce(command: &mut Command, rules: &Rules, hidden: &[PathBuf]) -> Result<(
 }
 
 #[cfg(not(target_os = "linux"))]
-fn enforce(_: &mut Command, _: &Rules, _: &[PathBuf]) -> Result<()> {
+fn enforce(_: &mut Command, _: &SandboxRules, _: &[PathBuf]) -> Result<()> {
     Err(crate::base::Error::new("it needs Linux; take it out of the policy to run without it"))
 }

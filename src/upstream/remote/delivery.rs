@@ -2,12 +2,12 @@
 
 use std::io::{self, Read};
 
-use super::message::{Role, id_of};
-use super::transport::Transport;
+use super::message::{MessageKind, id_of};
+use super::transport::RemoteTransport;
 use crate::base::lock;
 use crate::base::text::without_bom;
 use crate::http::client::{MAX_ERROR_BODY_BYTES, Response};
-use crate::http::sse::{MAX_FIELD_BYTES, Parser, Piece};
+use crate::http::sse::{EventParser, MAX_FIELD_BYTES, Piece};
 use crate::json::{Document, Json, Kind};
 use crate::protocol::{EnvelopeExtractor, Frame};
 
@@ -38,7 +38,7 @@ impl Collector {
 
     /// Delivers the message. Data that cannot be one, such as the empty event that opens a stream,
     /// is skipped.
-    fn deliver(&mut self, transport: &Transport) {
+    fn deliver(&mut self, transport: &RemoteTransport) {
         match (self.extractor.take(), self.text()) {
             (Some(extractor), _) => transport.deliver(Frame::Oversized(&extractor.finish())),
             (None, text @ [b'{' | b'[', ..]) => transport.deliver(Frame::Whole(text)),
@@ -49,16 +49,16 @@ impl Collector {
 
 /// One event stream, which may span several connections.
 pub struct Events<'a> {
-    transport: &'a Transport,
-    pub parser: Parser,
+    transport: &'a RemoteTransport,
+    pub parser: EventParser,
     /// The data of the latest `endpoint` event.
     pub endpoint: Option<String>,
     pub has_worked: bool,
 }
 
 impl<'a> Events<'a> {
-    pub fn new(transport: &'a Transport) -> Self {
-        Self { transport, parser: Parser::default(), endpoint: None, has_worked: false }
+    pub fn new(transport: &'a RemoteTransport) -> Self {
+        Self { transport, parser: EventParser::default(), endpoint: None, has_worked: false }
     }
 
     /// Delivers messages until the response ends or `is_enough`.
@@ -95,7 +95,7 @@ impl<'a> Events<'a> {
     }
 }
 
-impl Transport {
+impl RemoteTransport {
     /// Delivers the messages in a body that is no event stream, until it ends or `is_enough`.
     /// Returns its start, for use in an error.
     ///
@@ -168,7 +168,7 @@ impl Transport {
             let open = open.or_else(|| state.open.remove_entry(&id.retyped()?));
             let Some((id, exchange)) = open else { continue };
             let is_ours = exchange.message.id.as_ref() != Some(&id);
-            if is_ours || exchange.message.role == Role::Initialize {
+            if is_ours || exchange.message.role == MessageKind::Initialize {
                 *lock(&exchange.answer) = Some(response.raw().into());
             } else if exchange.message.is_restorable && is_result(response) {
                 state.restorable.record(&exchange.message.body);

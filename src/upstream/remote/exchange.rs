@@ -7,10 +7,10 @@ use ureq::http::header::{ACCEPT, CONTENT_TYPE};
 use ureq::http::{HeaderValue, Method};
 
 use super::failure::{ExchangeResult, UnexpectedResponse, unexpected};
-use super::message::{OutgoingMessage, Role};
+use super::message::{MessageKind, OutgoingMessage};
 use super::server::ServerRequest;
 use super::session::{RemoteSession, SESSION_HEADER};
-use super::transport::{Exchange, State, Transport};
+use super::transport::{RemoteExchange, RemoteTransport, TransportState};
 use crate::base::crypto::random_hex;
 use crate::base::{Context, Error, lock};
 use crate::http::client::{MAX_ERROR_BODY_BYTES, Timeout};
@@ -24,18 +24,18 @@ const MAX_LIST_PAGES: usize = 100;
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const JSON_OR_EVENTS: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 
-impl Transport {
-    pub fn send_exchange(self: &Arc<Self>, exchange: &Arc<Exchange>) -> ExchangeResult {
+impl RemoteTransport {
+    pub fn send_exchange(self: &Arc<Self>, exchange: &Arc<RemoteExchange>) -> ExchangeResult {
         let message = &exchange.message;
         match message.role {
             _ if message.modern.is_some() => self.send_modern(exchange),
-            Role::Request => self.send_in_session(exchange),
-            Role::Initialize => self.initialize(exchange),
-            Role::Response => self.post(exchange, message, &self.session()),
-            Role::Initialized | Role::Notification => match self.settled_session() {
+            MessageKind::Request => self.send_in_session(exchange),
+            MessageKind::Initialize => self.initialize(exchange),
+            MessageKind::Response => self.post(exchange, message, &self.session()),
+            MessageKind::Initialized | MessageKind::Notification => match self.settled_session() {
                 // Drop the notification: it refers to a session that no longer exists.
                 session if session.is_lost() => Ok(()),
-                session if message.role == Role::Initialized => {
+                session if message.role == MessageKind::Initialized => {
                     self.confirm(exchange, message, &session)
                 }
                 session => self.post(exchange, message, &session),
@@ -43,7 +43,7 @@ impl Transport {
         }
     }
 
-    fn send_in_session(self: &Arc<Self>, exchange: &Arc<Exchange>) -> ExchangeResult {
+    fn send_in_session(self: &Arc<Self>, exchange: &Arc<RemoteExchange>) -> ExchangeResult {
         let session = self.live_session(exchange)?;
         let result = self.post(exchange, &exchange.message, &session);
         if !unexpected(&result)
@@ -61,7 +61,7 @@ impl Transport {
     /// decides.
     fn is_session_lost(
         self: &Arc<Self>,
-        exchange: &Arc<Exchange>,
+        exchange: &Arc<RemoteExchange>,
         session: &Arc<RemoteSession>,
         refusal: &UnexpectedResponse,
     ) -> bool {
@@ -79,7 +79,7 @@ impl Transport {
         }
     }
 
-    fn send_modern(self: &Arc<Self>, exchange: &Arc<Exchange>) -> ExchangeResult {
+    fn send_modern(self: &Arc<Self>, exchange: &Arc<RemoteExchange>) -> ExchangeResult {
         let (message, no_session) = (&exchange.message, Arc::default());
         let result = self.post(exchange, message, &no_session);
         let is_mismatch = |response: &UnexpectedResponse| {
@@ -98,7 +98,7 @@ impl Transport {
     /// changed.
     fn learn_headers(
         self: &Arc<Self>,
-        exchange: &Arc<Exchange>,
+        exchange: &Arc<RemoteExchange>,
         session: &Arc<RemoteSession>,
     ) -> Option<()> {
         let call = Document::outline(&*exchange.message.body, DOWN_TO_META).ok()?;
@@ -123,7 +123,7 @@ impl Transport {
     /// It ends if the exchange is cancelled.
     pub fn own_request(
         &self,
-        exchange: &Arc<Exchange>,
+        exchange: &Arc<RemoteExchange>,
         method: &str,
         params: &str,
         post: &mut dyn FnMut(&OutgoingMessage) -> ExchangeResult,
@@ -142,7 +142,7 @@ impl Transport {
     /// Posts a message, and returns when it is accepted or, for a request, answered.
     pub fn post(
         self: &Arc<Self>,
-        exchange: &Exchange,
+        exchange: &RemoteExchange,
         message: &OutgoingMessage,
         session: &Arc<RemoteSession>,
     ) -> ExchangeResult {
@@ -160,8 +160,8 @@ impl Transport {
         let request = ServerRequest { method: Method::POST, url, headers, cookies, body, timeout };
         let mut response = self.server.send(&request, &exchange.task.abort)?;
         match (message.role, response.headers.get(SESSION_HEADER)) {
-            (Role::Initialize, Some(id)) => _ = session.id.set(id.clone()),
-            (Role::Request, _) if message.modern.is_none() => _ = self.listen(session),
+            (MessageKind::Initialize, Some(id)) => _ = session.id.set(id.clone()),
+            (MessageKind::Request, _) if message.modern.is_none() => _ = self.listen(session),
             _ => {}
         }
         if response.has_media_type(EVENT_STREAM) && endpoint.is_none() {
@@ -188,12 +188,12 @@ impl Transport {
 
     fn await_on_stream(
         &self,
-        exchange: &Exchange,
+        exchange: &RemoteExchange,
         message: &OutgoingMessage,
         session: &RemoteSession,
     ) -> ExchangeResult {
-        let is_answered = |state: &State| !state.awaits(exchange, message);
-        let is_over = |state: &State| is_answered(state) || !session.is_listening();
+        let is_answered = |state: &TransportState| !state.awaits(exchange, message);
+        let is_over = |state: &TransportState| is_answered(state) || !session.is_listening();
         if is_answered(&exchange.task.wait(lock(&self.state), Duration::MAX, &is_over)) {
             return Ok(());
         }

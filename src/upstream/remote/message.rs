@@ -7,7 +7,7 @@ use crate::json::{Document, Json};
 use crate::protocol::{DOWN_TO_META, RequestId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum MessageKind {
     Initialize,
     Initialized,
     Request,
@@ -18,7 +18,7 @@ pub enum Role {
 
 pub struct OutgoingMessage {
     pub body: String,
-    pub role: Role,
+    pub role: MessageKind,
     /// The id, if this is a request.
     pub id: Option<RequestId>,
     /// The request that it cancels.
@@ -35,19 +35,19 @@ impl OutgoingMessage {
         let method = root.get_str("method");
         let id = id_of(root).filter(|_| method.is_some());
         let role = match (method.as_deref(), &id) {
-            (None, _) => Role::Response,
-            (Some("initialize"), Some(_)) => Role::Initialize,
-            (_, Some(_)) => Role::Request,
-            (Some("notifications/initialized"), None) => Role::Initialized,
-            (_, None) => Role::Notification,
+            (None, _) => MessageKind::Response,
+            (Some("initialize"), Some(_)) => MessageKind::Initialize,
+            (_, Some(_)) => MessageKind::Request,
+            (Some("notifications/initialized"), None) => MessageKind::Initialized,
+            (_, None) => MessageKind::Notification,
         };
         let cancels = match (method.as_deref(), role) {
-            (Some("notifications/cancelled"), Role::Notification) => {
+            (Some("notifications/cancelled"), MessageKind::Notification) => {
                 root.find(&["params", "requestId"]).and_then(RequestId::from_json)
             }
             _ => None,
         };
-        let modern = MirroredFields::read(root).filter(|_| role != Role::Initialize);
+        let modern = MirroredFields::read(root).filter(|_| role != MessageKind::Initialize);
         let is_restorable = method.is_some_and(|method| RESTORABLE_METHODS.contains(&&*method));
         let body = body.to_owned();
         Ok(Self { body, role, id, cancels, is_restorable, modern })

@@ -24,7 +24,7 @@ use crate::base::Result;
 use crate::config::{Remote, Settings};
 use message::OutgoingMessage;
 use server::RemoteServer;
-use transport::Transport;
+use transport::RemoteTransport;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const ABORT_TIMEOUT: Duration = Duration::from_millis(300);
@@ -35,13 +35,13 @@ pub fn connect(
     remote: &Remote,
     listener: Arc<dyn Listener>,
 ) -> Result<Box<dyn Upstream>> {
-    Ok(Box::new(Connection(Arc::new(Transport::new(
+    Ok(Box::new(Connection(Arc::new(RemoteTransport::new(
         RemoteServer::shared(settings, remote)?,
         listener,
     )))))
 }
 
-struct Connection(Arc<Transport>);
+struct Connection(Arc<RemoteTransport>);
 
 impl Upstream for Connection {
     fn send(&self, lines: &str) -> io::Result<()> {

@@ -14,7 +14,7 @@ use crate::base::clock::unix_ms;
 use crate::base::{Error, Result, lock};
 use crate::config::{Remote, Settings};
 use crate::http::client::cookies::CookieJar;
-use crate::http::client::{Abort, Client, Request, Response, Timeout, Url};
+use crate::http::client::{Abort, HttpClient, Request, Response, Timeout, Url};
 use crate::secrets::Scanner;
 
 const MAX_REDIRECTS: usize = 3;
@@ -26,7 +26,7 @@ pub struct RemoteServer {
     pub max_message_bytes: usize,
     pub mirrors: Mirrors,
     pub scanner: Scanner,
-    client: Client,
+    client: HttpClient,
     headers: Headers,
     credentials: Credentials,
     identity: (String, PathBuf),
@@ -55,7 +55,7 @@ impl RemoteServer {
             return Ok(known.clone());
         }
         crate::sys::process::allow_many_files();
-        let client = Client::new(remote.tls.files())?;
+        let client = HttpClient::new(remote.tls.files())?;
         let headers = remote.headers.iter().map(|(name, value)| header(name, value));
         let server = Arc::new(Self {
             url,

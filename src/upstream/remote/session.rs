@@ -16,7 +16,7 @@ use super::mirror::VERSION_HEADER;
 use super::restorable::RestorableState;
 use super::server::{Headers, ServerRequest};
 use super::streams::Listening;
-use super::transport::{Exchange, Task, Transport};
+use super::transport::{RemoteExchange, RemoteTransport, Task};
 use crate::base::{Error, lock, warn};
 use crate::http::client::{Abort, Timeout, Url};
 use crate::http::workers;
@@ -70,7 +70,7 @@ impl RemoteSession {
     }
 }
 
-impl Transport {
+impl RemoteTransport {
     pub fn session(&self) -> Arc<RemoteSession> {
         lock(&self.state).session.clone()
     }
@@ -83,7 +83,7 @@ impl Transport {
 
     /// Sends the client's `initialize`. If it gets no answer, for example for lack of a login, the
     /// next request repeats the handshake.
-    pub fn initialize(self: &Arc<Self>, exchange: &Exchange) -> ExchangeResult {
+    pub fn initialize(self: &Arc<Self>, exchange: &RemoteExchange) -> ExchangeResult {
         let _turn = lock(&self.handshake);
         let request = Document::outline(&*exchange.message.body, 1).map_err(Error::new)?;
         let session = self.replace_session(request.root().get("params").map_or("{}", Json::raw));
@@ -100,7 +100,7 @@ impl Transport {
     /// renewal.
     pub fn live_session(
         self: &Arc<Self>,
-        exchange: &Arc<Exchange>,
+        exchange: &Arc<RemoteExchange>,
     ) -> ExchangeResult<Arc<RemoteSession>> {
         let _turn = lock(&self.handshake);
         let mut session = self.session();
@@ -113,7 +113,7 @@ impl Transport {
 
     fn renew(
         self: &Arc<Self>,
-        exchange: &Arc<Exchange>,
+        exchange: &Arc<RemoteExchange>,
         session: &Arc<RemoteSession>,
     ) -> ExchangeResult {
         let post_initialize =
@@ -164,7 +164,7 @@ impl Transport {
     /// Posts `initialize`, and finds out which transport the server speaks.
     fn post_initialize(
         self: &Arc<Self>,
-        exchange: &Exchange,
+        exchange: &RemoteExchange,
         initialize: &OutgoingMessage,
         session: &Arc<RemoteSession>,
     ) -> ExchangeResult {
@@ -184,7 +184,7 @@ impl Transport {
     /// Posts `notifications/initialized`, and opens the GET stream.
     pub fn confirm(
         self: &Arc<Self>,
-        exchange: &Exchange,
+        exchange: &RemoteExchange,
         initialized: &OutgoingMessage,
         session: &Arc<RemoteSession>,
     ) -> ExchangeResult {

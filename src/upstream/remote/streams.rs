@@ -9,10 +9,10 @@ use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::delivery::Events;
 use super::failure::{ExchangeError, ExchangeResult, UnexpectedResponse};
-use super::message::{OutgoingMessage, Role};
+use super::message::{MessageKind, OutgoingMessage};
 use super::server::ServerRequest;
 use super::session::RemoteSession;
-use super::transport::{Exchange, State, Task, Transport};
+use super::transport::{RemoteExchange, RemoteTransport, Task, TransportState};
 use crate::base::{Error, Result, lock};
 use crate::http::client::{Response, Timeout, Url};
 use crate::http::sse::EVENT_STREAM;
@@ -45,18 +45,18 @@ pub enum Listening {
     Active,
 }
 
-impl Transport {
+impl RemoteTransport {
     /// Reads the stream that a POST opened, and resumes it if the server allows.
     pub fn read_answers(
         &self,
-        exchange: &Exchange,
+        exchange: &RemoteExchange,
         message: &OutgoingMessage,
         session: &RemoteSession,
         mut response: Response,
     ) -> ExchangeResult {
-        let is_answered = |state: &State| !state.awaits(exchange, message);
+        let is_answered = |state: &TransportState| !state.awaits(exchange, message);
         // Some HTTP+SSE servers take any request to their URL for the GET that opens a stream.
-        let may_be_sse = message.role == Role::Initialize && self.server.is_declared_sse;
+        let may_be_sse = message.role == MessageKind::Initialize && self.server.is_declared_sse;
         let mut events = Events::new(self);
         let cut = events.read(&mut response, &mut |events| {
             self.has_read_enough(exchange, message) || may_be_sse && events.endpoint.is_some()
@@ -81,8 +81,9 @@ impl Transport {
     /// Whether to stop reading a response before its end. Reading on lets us reuse the connection.
     /// We do so only for a client's request, since other work must not wait for a server that never
     /// ends the response.
-    pub fn has_read_enough(&self, exchange: &Exchange, message: &OutgoingMessage) -> bool {
-        let lingers = std::ptr::eq(message, &exchange.message) && message.role == Role::Request;
+    pub fn has_read_enough(&self, exchange: &RemoteExchange, message: &OutgoingMessage) -> bool {
+        let lingers =
+            std::ptr::eq(message, &exchange.message) && message.role == MessageKind::Request;
         !lingers && !lock(&self.state).awaits(exchange, message)
     }
 
@@ -177,7 +178,7 @@ impl Transport {
         session: &RemoteSession,
         task: &Task,
         events: &mut Events<'_>,
-        is_over: &dyn Fn(&State) -> bool,
+        is_over: &dyn Fn(&TransportState) -> bool,
         mut opening: Option<Sender<()>>,
     ) -> ExchangeResult {
         let mut failures = 0;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::failure::ExchangeResult;
-use super::message::{OutgoingMessage, Role};
+use super::message::{MessageKind, OutgoingMessage};
 use super::restorable::RestorableState;
 use super::server::RemoteServer;
 use super::session::RemoteSession;
@@ -23,11 +23,11 @@ const MAX_HELD_BYTES: usize = 256 << 20;
 /// The limit on streams that a server leaves open after it has answered on them.
 const MAX_LINGERING: usize = 64;
 
-pub struct Transport {
+pub struct RemoteTransport {
     pub server: Arc<RemoteServer>,
     /// Must not be called while `state` is locked, because it may send a message.
     pub listener: Arc<dyn Listener>,
-    pub state: Mutex<State>,
+    pub state: Mutex<TransportState>,
     /// Held during a handshake.
     pub handshake: Mutex<()>,
     /// Kept here and not with the server, so that the gateway's sessions share no cookies.
@@ -36,13 +36,13 @@ pub struct Transport {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct TransportState {
     pub session: Arc<RemoteSession>,
     pub restorable: RestorableState,
     /// The requests that await an answer, which may come on any stream.
-    pub open: HashMap<RequestId, Arc<Exchange>>,
+    pub open: HashMap<RequestId, Arc<RemoteExchange>>,
     /// Every exchange that has been accepted and has not ended.
-    pub exchanges: Vec<Arc<Exchange>>,
+    pub exchanges: Vec<Arc<RemoteExchange>>,
     pub is_closed: bool,
     /// How many tasks are waiting. At zero we skip the wake-up, which costs a system call.
     pub waiters: usize,
@@ -59,10 +59,10 @@ pub struct State {
 #[derive(Default)]
 struct SerialQueue {
     is_blocked: bool,
-    waiting: VecDeque<Arc<Exchange>>,
+    waiting: VecDeque<Arc<RemoteExchange>>,
 }
 
-pub struct Exchange {
+pub struct RemoteExchange {
     pub message: OutgoingMessage,
     pub task: Task,
     /// The answer to `initialize`, or to a request of our own that this message made necessary.
@@ -89,11 +89,11 @@ impl Task {
     /// Waits until `is_over`, a stop or the end of `limit`.
     pub fn wait<'a>(
         &self,
-        mut state: MutexGuard<'a, State>,
+        mut state: MutexGuard<'a, TransportState>,
         limit: Duration,
-        is_over: &dyn Fn(&State) -> bool,
-    ) -> MutexGuard<'a, State> {
-        let is_done = |state: &mut State| is_over(state) || self.abort.is_aborted();
+        is_over: &dyn Fn(&TransportState) -> bool,
+    ) -> MutexGuard<'a, TransportState> {
+        let is_done = |state: &mut TransportState| is_over(state) || self.abort.is_aborted();
         state.waiters += 1;
         state = wait_until(&self.changed, state, limit, is_done);
         state.waiters -= 1;
@@ -101,22 +101,22 @@ impl Task {
     }
 }
 
-impl State {
+impl TransportState {
     /// Whether this exchange still awaits an answer to the request. The id alone is not enough,
     /// since the client may reuse it as soon as it has the answer.
-    pub fn awaits(&self, exchange: &Exchange, request: &OutgoingMessage) -> bool {
+    pub fn awaits(&self, exchange: &RemoteExchange, request: &OutgoingMessage) -> bool {
         let open = request.id.as_ref().and_then(|id| self.open.get(id));
         open.is_some_and(|open| std::ptr::eq(&**open, exchange))
     }
 
-    pub fn expect(&mut self, exchange: &Arc<Exchange>, request: &OutgoingMessage) {
+    pub fn expect(&mut self, exchange: &Arc<RemoteExchange>, request: &OutgoingMessage) {
         self.open.extend(request.id.clone().map(|id| (id, exchange.clone())));
     }
 
     /// Stops waiting for the request's answer. Returns its id if it was still open.
     pub fn withdraw(
         &mut self,
-        exchange: &Exchange,
+        exchange: &RemoteExchange,
         request: &OutgoingMessage,
     ) -> Option<RequestId> {
         let id = request.id.as_ref().filter(|_| self.awaits(exchange, request))?;
@@ -125,7 +125,8 @@ impl State {
 
     fn stop_lingering(&self) {
         let answered = self.exchanges.iter().filter(|exchange| {
-            exchange.message.role == Role::Request && !self.awaits(exchange, &exchange.message)
+            exchange.message.role == MessageKind::Request
+                && !self.awaits(exchange, &exchange.message)
         });
         for exchange in answered.rev().skip(MAX_LINGERING) {
             exchange.task.stop();
@@ -133,13 +134,14 @@ impl State {
     }
 
     /// Removes and returns the queued exchanges that may start now.
-    fn take_due(&mut self) -> Vec<Arc<Exchange>> {
+    fn take_due(&mut self) -> Vec<Arc<RemoteExchange>> {
         let mut due = Vec::new();
         while let Some(exchange) = self.after_handshake.next() {
             let role = exchange.message.role;
-            self.after_handshake.is_blocked = matches!(role, Role::Initialize | Role::Initialized);
+            self.after_handshake.is_blocked =
+                matches!(role, MessageKind::Initialize | MessageKind::Initialized);
             match role {
-                Role::Notification => self.notifications.waiting.push_back(exchange),
+                MessageKind::Notification => self.notifications.waiting.push_back(exchange),
                 _ => due.push(exchange),
             }
         }
@@ -152,12 +154,12 @@ impl State {
 }
 
 impl SerialQueue {
-    fn next(&mut self) -> Option<Arc<Exchange>> {
+    fn next(&mut self) -> Option<Arc<RemoteExchange>> {
         if self.is_blocked { None } else { self.waiting.pop_front() }
     }
 }
 
-impl Transport {
+impl RemoteTransport {
     pub fn new(server: Arc<RemoteServer>, listener: Arc<dyn Listener>) -> Self {
         let (state, handshake, cookies, closing) = Default::default();
         Self { server, listener, state, handshake, cookies, closing }
@@ -180,8 +182,9 @@ impl Transport {
             if let Some(exchange) = &cancelled {
                 exchange.task.stop();
             }
-            let is_told_by_closing = |cancelled: Arc<Exchange>| {
-                cancelled.message.modern.is_some() || cancelled.message.role == Role::Initialize
+            let is_told_by_closing = |cancelled: Arc<RemoteExchange>| {
+                cancelled.message.modern.is_some()
+                    || cancelled.message.role == MessageKind::Initialize
             };
             if cancelled.map_or(state.is_modern, is_told_by_closing) {
                 return Ok(());
@@ -190,7 +193,8 @@ impl Transport {
         let held_bytes = state.held_bytes + message.body.len();
         let is_full = state.exchanges.len() == MAX_EXCHANGES
             || state.held_bytes > 0 && held_bytes > MAX_HELD_BYTES;
-        let exchange = Arc::new(Exchange { message, task: Task::default(), answer: None.into() });
+        let exchange =
+            Arc::new(RemoteExchange { message, task: Task::default(), answer: None.into() });
         state.expect(&exchange, &exchange.message);
         if is_full {
             let is_request = exchange.message.id.is_some();
@@ -202,7 +206,7 @@ impl Transport {
         }
         state.held_bytes = held_bytes;
         state.exchanges.push(exchange.clone());
-        let due = if exchange.message.role == Role::Response {
+        let due = if exchange.message.role == MessageKind::Response {
             vec![exchange]
         } else {
             state.after_handshake.waiting.push_back(exchange);
@@ -215,7 +219,7 @@ impl Transport {
 
     /// Fails a message because the queue is full. Waiting instead would also block the
     /// cancellations that make room.
-    fn refuse(self: &Arc<Self>, exchange: Arc<Exchange>) {
+    fn refuse(self: &Arc<Self>, exchange: Arc<RemoteExchange>) {
         let error = Error::new(format!(
             "not sent: the limit of {MAX_EXCHANGES} messages or {} MiB waiting for the server is \
              reached; try again when it has caught up",
@@ -228,7 +232,7 @@ impl Transport {
         workers::run(Box::new(move || transport.report(&exchange, Err(error.into()))));
     }
 
-    fn start(self: &Arc<Self>, due: Vec<Arc<Exchange>>) {
+    fn start(self: &Arc<Self>, due: Vec<Arc<RemoteExchange>>) {
         for exchange in due {
             let transport = self.clone();
             workers::run(Box::new(move || {
@@ -240,7 +244,7 @@ impl Transport {
         }
     }
 
-    fn report(&self, exchange: &Exchange, result: ExchangeResult) {
+    fn report(&self, exchange: &RemoteExchange, result: ExchangeResult) {
         let Some(failure) = result.err().filter(|_| !exchange.task.abort.is_aborted()) else {
             return;
         };
@@ -255,15 +259,17 @@ impl Transport {
         self.listener.flush();
     }
 
-    fn finish(self: &Arc<Self>, exchange: &Arc<Exchange>) {
+    fn finish(self: &Arc<Self>, exchange: &Arc<RemoteExchange>) {
         let mut state = lock(&self.state);
         state.exchanges.retain(|other| !Arc::ptr_eq(other, exchange));
         state.held_bytes -= exchange.message.body.len();
         state.has_warned &= state.exchanges.len() > MAX_EXCHANGES / 2;
         match exchange.message.role {
-            Role::Initialize | Role::Initialized => state.after_handshake.is_blocked = false,
-            Role::Notification => state.notifications.is_blocked = false,
-            Role::Request | Role::Response => {}
+            MessageKind::Initialize | MessageKind::Initialized => {
+                state.after_handshake.is_blocked = false
+            }
+            MessageKind::Notification => state.notifications.is_blocked = false,
+            MessageKind::Request | MessageKind::Response => {}
         }
         if state.is_closed {
             self.closing.wake();
@@ -284,7 +290,7 @@ impl Transport {
             exchange.task.stop();
         }
         let only_requests_remain =
-            |state: &State| state.exchanges.iter().all(|other| other.message.id.is_some());
+            |state: &TransportState| state.exchanges.iter().all(|other| other.message.id.is_some());
         let state = self.closing.wait(state, timeout, &only_requests_remain);
         for exchange in &state.exchanges {
             exchange.task.stop();
