@@ -28,7 +28,7 @@ const PENDING: &str = "json";
 
 pub struct ApprovalStore {
     root: PathBuf,
-    /// Lives as long as any ticket does.
+    /// This process's folder. It is deleted when the last ticket is dropped.
     folder: Mutex<Weak<Folder>>,
 }
 
@@ -53,13 +53,14 @@ impl ApprovalStore {
         Ok(requests)
     }
 
-    /// Tells cheaply whether [`Self::pending`] has changed, as it reads no file.
+    /// Lists the ids of the pending requests without reading their files. This is a cheap way to
+    /// notice that [`Self::pending`] has changed.
     pub fn pending_ids(&self) -> Result<Vec<String>> {
         let files = self.pending_files()?;
         Ok(files.iter().filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect())
     }
 
-    /// Returns the request that this call decided, or `None` if it was not pending.
+    /// Approves or denies a request. Returns the request, or `None` if it was no longer pending.
     pub fn decide(&self, id: &str, choice: Choice, now_ms: u64) -> Result<Option<ApprovalRequest>> {
         // The id is only compared with names that were found, so it never becomes a path.
         let files = self.pending_files()?;
@@ -68,7 +69,7 @@ impl ApprovalStore {
         };
         let settle = || -> io::Result<Option<ApprovalRequest>> {
             let Some(request) = read_unexpired(file, now_ms)? else { return Ok(None) };
-            // Windows lets two renames of one file both succeed.
+            // Take the lock, because on Windows two renames of one file can both succeed.
             let _turn = self.take_turn()?;
             let decided = file.with_extension(choice.word());
             if files::if_present(fs::rename(file, &decided))?.is_none() {
@@ -107,7 +108,8 @@ impl ApprovalStore {
         list().context(|| self.unreadable())
     }
 
-    /// Deletes what dead processes left. Needs the turn, as a new folder is briefly unlocked.
+    /// Returns the folders of running processes, and deletes the others. The caller must hold the
+    /// store's lock, because a new folder looks abandoned until its owner has locked it.
     fn living_folders(&self) -> io::Result<Vec<PathBuf>> {
         let mut living = Vec::new();
         for folder in files::list(&self.root)?.into_iter().filter(|entry| entry.is_dir()) {
@@ -134,7 +136,7 @@ fn read_unexpired(file: &Path, now_ms: u64) -> io::Result<Option<ApprovalRequest
     match json::decode::<ApprovalRequest>(&bytes) {
         Ok(request) if now_ms < request.expires_ms => Ok(Some(request)),
         Ok(_) => files::if_present(fs::remove_file(file)).map(|_| None),
-        // A decider emptied it while we read.
+        // Another process decided the request, and emptied the file while we were reading it.
         Err(_) if !file.exists() => Ok(None),
         Err(error) => Err(error.into()),
     }

@@ -6,13 +6,13 @@ use crate::base::{Result, crypto};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ApprovalRequest {
-    /// From [`new_id`].
+    /// An id made by [`new_id`].
     pub id: String,
     pub server: String,
     pub trace_id: String,
     pub tool: String,
     pub target: String,
-    /// The whole JSON text.
+    /// The call's arguments, as complete JSON text.
     pub arguments: String,
     pub rule_id: Option<String>,
     pub reason: String,

@@ -7,11 +7,12 @@ use crate::base::clock::rfc3339;
 use crate::base::text::visible;
 use crate::json::{Document, Kind, canonical, quote};
 
-/// One argument. Both parts have their hidden characters spelt out.
+/// One argument, with the invisible characters in its name and value shown as escapes.
 #[derive(Serialize)]
 pub struct ShownArgument {
     pub name: String,
-    /// JSON text, with numbers as they were spelt and without escapes that disguise letters.
+    /// The value as JSON text. Numbers keep their spelling, and escapes that could disguise a
+    /// letter are decoded.
     pub value: String,
 }
 
@@ -36,7 +37,8 @@ impl ApprovalRequest {
             .map_or_else(|_| quote(&self.arguments), |it| canonical(it.root()))
     }
 
-    /// The form of `approvals --json` and of the operator API. `arguments` is JSON text.
+    /// Returns the request as `approvals --json` and the operator API show it. `arguments` is JSON
+    /// text.
     pub fn to_json(&self, arguments: &str, now_ms: u64) -> String {
         let text = |value: Option<&str>| value.map_or("null".to_owned(), quote);
         let time = |unix_ms| text(Some(&rfc3339(unix_ms)));

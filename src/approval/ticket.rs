@@ -1,4 +1,4 @@
-//! The waiting session's hold on its request.
+//! The handle through which a session waits for the answer to its request.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -13,13 +13,13 @@ const ALIVE: &str = "alive";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TicketStatus {
     Pending,
-    /// Decided before it expired. How long that lasts is the session's business.
+    /// The request was approved before it expired. The session decides how long the approval lasts.
     Approved(Scope),
     Denied,
     Expired,
 }
 
-/// Dropping it withdraws the request and removes its files.
+/// A submitted request. Dropping the ticket withdraws the request and removes its files.
 #[derive(Debug)]
 pub struct Ticket {
     file: PathBuf,
@@ -34,7 +34,7 @@ impl Ticket {
             return Err(io::Error::other("its id is malformed"));
         }
         let file = folder.path.join(id).with_extension(PENDING);
-        // Not synced: a request is void once its process is gone.
+        // The file is not synced to disk, because a request is void once its process is gone.
         let draft = file.with_extension("tmp");
         let written = files::private_options()
             .write(true)
@@ -46,7 +46,7 @@ impl Ticket {
         written.map(|()| Self { file, expires_ms: request.expires_ms, _folder: folder })
     }
 
-    /// Once it is no longer `Pending`, the answer stays the same.
+    /// Returns the request's status. Once that is not `Pending`, it never changes again.
     pub fn status(&self, now_ms: u64) -> TicketStatus {
         if now_ms >= self.expires_ms {
             let _ = fs::remove_file(&self.file);
@@ -69,7 +69,8 @@ impl Drop for Ticket {
     }
 }
 
-/// One process's requests. The system releases its lock however the process ends.
+/// The folder that holds one process's requests. The operating system releases its lock when the
+/// process ends, even after a crash.
 #[derive(Debug)]
 pub(super) struct Folder {
     path: PathBuf,

@@ -7,7 +7,8 @@ use std::str::FromStr;
 use crate::base::text::did_you_mean;
 use crate::base::{Error, Result};
 
-/// `Ok` carries the exit status: [`EXIT_SUCCESS`], [`EXIT_FAILURE`] or a server's own. An error is status 2.
+/// A command's result. `Ok` holds the exit status: [`EXIT_SUCCESS`], [`EXIT_FAILURE`] or a server's
+/// own. An error exits with status 2.
 pub type Exit = Result<u8>;
 pub const EXIT_SUCCESS: u8 = 0;
 pub const EXIT_FAILURE: u8 = 1;

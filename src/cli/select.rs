@@ -67,12 +67,13 @@ pub fn is_for_all(args: &Args) -> bool {
     !["--profile", "--server-id", "--state-dir"].iter().any(|flag| args.has(flag))
 }
 
-/// The chosen server, else all.
+/// Returns the state of the chosen server, or of all servers if none is chosen.
 pub fn states(args: &Args) -> Result<Vec<ServerState>> {
     selection(args)?.states(&Home::locate()?)
 }
 
-/// `name` is a profile's name or path, a server of the gateway, or a URL.
+/// Returns the settings for `login` and `logout`. `name` is a profile's name or path, a server of
+/// the gateway, or a URL.
 pub fn login_settings(args: &Args, name: &str) -> Result<Settings> {
     crate::config::login_settings(selection(args)?, &Home::locate()?, name)
 }

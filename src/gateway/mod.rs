@@ -1,6 +1,7 @@
 //! `serve`: several guarded servers behind one address, and the operator's API and page.
 //!
-//! This file decides who may use which route. Every decision on a call is the session core's.
+//! This file decides who may use which route. It makes no decision on a call: each one goes through
+//! a session to the engine.
 
 mod api;
 mod keys;

@@ -13,7 +13,8 @@ use crate::http::server::Head;
 const CALLER: &str = "gateway";
 const HEADER: &str = "mcp-guardian-run";
 const MAX_NAME_BYTES: usize = 256;
-/// Each keeps a file open. A run that is dropped here loses nothing, since its state is in the home.
+/// The limit on cached runs, each of which keeps a file open. Dropping one loses nothing, since its
+/// state is stored in the home.
 const MAX_CACHED_RUNS: usize = 256;
 
 #[derive(Default)]

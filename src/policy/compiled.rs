@@ -51,7 +51,7 @@ impl Policy {
         self.sandbox.as_ref()
     }
 
-    /// Whether the tool is left off the list.
+    /// Whether the tool is hidden from `tools/list`.
     pub fn hides(&self, tool: &str) -> bool {
         self.hides_denied && !self.is_shadow && self.action_for(tool).0 == Action::Deny
     }
@@ -72,7 +72,8 @@ impl Policy {
         self.secrets.arguments == SecretArguments::Confirm
     }
 
-    /// What `describe` must know before the request can be evaluated.
+    /// Returns what `describe` needs from the rule: the keys that it declares, and the root if it
+    /// checks paths.
     pub fn declared(&self, operation: Operation, name: &str) -> Declared<'_> {
         let rule = self.rule_with_checks(operation, name);
         Declared {
@@ -81,7 +82,7 @@ impl Policy {
         }
     }
 
-    /// The arguments as a `transform` rule changes them, if it does.
+    /// Applies a `transform` rule. Returns the new arguments, or `None` if nothing changes.
     pub fn transform(
         &self,
         operation: Operation,
@@ -91,8 +92,8 @@ impl Policy {
         self.rule_with_checks(operation, name)?.transform(arguments)
     }
 
-    /// `name` is the tool's or the prompt's, and `facts` describe the transformed arguments.
-    /// `None` if the policy says nothing of the request, which then passes.
+    /// Judges a request. `name` is the tool's or the prompt's, and `facts` describe the transformed
+    /// arguments. Returns `None` if no rule applies, in which case the request passes.
     pub fn evaluate(
         &self,
         request: &Request<'_>,
@@ -136,20 +137,21 @@ impl Policy {
         }
     }
 
-    /// What no rule names is denied if that is the default, and passes otherwise.
+    /// Judges a request that no rule covers. It is denied if the default action denies, and
+    /// otherwise passes.
     fn by_default(&self, subject: &str) -> Option<Evaluation<'_>> {
         let CompiledRule { action, id, .. } = &self.default;
         matches!(action, Action::Deny | Action::ShadowDeny)
             .then(|| Evaluation::new(*action, id, subject))
     }
 
-    /// The strictest answer for any of the request's URIs.
+    /// Judges each of the request's URIs, and returns the strictest result.
     fn evaluate_resources(&self, facts: &Facts<'_>) -> Option<Evaluation<'_>> {
         let files = facts.touched.iter().filter_map(|fact| match &fact.item {
             Item::Path(file) => Some(file),
             _ => None,
         });
-        // The files are those of the URIs that name one, in the same order.
+        // Each `file:` URI also has a path fact, and both come in the same order.
         let mut files = files.peekable();
         let evaluations = facts.touched.iter().filter_map(|fact| match &fact.item {
             Item::Url(uri) => self.evaluate_resource(uri, files.next_if(|file| file.text == *uri)),
@@ -171,7 +173,7 @@ impl Policy {
         }
     }
 
-    /// A completion passes, unless its prompt or resource is denied whatever its arguments.
+    /// Judges a completion. It passes unless its prompt or resource is denied for all arguments.
     fn evaluate_completion(&self, params: Json<'_>) -> Option<Evaluation<'_>> {
         let reference = params.get("ref").unwrap_or(Json::EMPTY_OBJECT);
         let denial = |id| Evaluation::new(Action::Deny, id, "completions for this");

@@ -1,4 +1,4 @@
-//! A policy as it is written.
+//! The format of a policy file.
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
@@ -83,7 +83,7 @@ pub struct Server {
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
     pub action: Option<Action>,
-    /// Of a group.
+    /// The patterns for tool names. Only a rule under `groups` has them.
     pub tools: Option<Vec<String>>,
     #[serde(deserialize_with = "not_null")]
     pub paths: Option<Vec<String>>,
@@ -101,7 +101,7 @@ pub struct Rule {
     pub sql_operations: Option<Vec<String>>,
     pub sql_dialect: Option<Dialect>,
     pub sql_keys: Option<Vec<String>>,
-    /// Zero is no limit.
+    /// The limit on the size of the arguments. Zero means no limit.
     pub max_payload_bytes: usize,
     #[serde(deserialize_with = "not_null")]
     pub arguments: Option<JsonText>,
@@ -147,7 +147,7 @@ pub enum Permission {
     Deny,
 }
 
-/// A compiled policy gives its paths as absolute ones.
+/// What a sandboxed server may reach. Compiling the policy makes these paths absolute.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
@@ -168,7 +168,8 @@ impl File {
         }
     }
 
-    /// A rule without an action takes the stricter of its server's default and the file's.
+    /// Returns the rule's action. A rule without one takes the stricter of its server's default and
+    /// the file's.
     pub fn action_of(&self, server: &Server, rule: &Rule) -> Action {
         let defaults = [server.default_action.unwrap_or(self.fallback()), self.fallback()];
         let strict =
@@ -188,7 +189,7 @@ impl Rule {
 }
 
 impl ServerRequests {
-    /// Each permission, if it is given, with its key and its method.
+    /// Returns each setting: its value if it is set, its key, and the method that it controls.
     pub fn all(&self) -> [(Option<Permission>, &'static str, &'static str); 3] {
         [
             (self.sampling, "sampling", "sampling/createMessage"),
@@ -199,7 +200,7 @@ impl ServerRequests {
 }
 
 impl Server {
-    /// Each rule with its place: `tools` or `groups`, and its name there.
+    /// Yields each rule with its section (`tools` or `groups`) and its name.
     pub fn rules(&self) -> impl Iterator<Item = (&'static str, &str, &Rule)> {
         let lists = [("tools", &self.tools), ("groups", &self.groups)].into_iter();
         lists.flat_map(|(list, rules)| {

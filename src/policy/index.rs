@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::pattern::Glob;
 
-/// Rules are known by their numbers, which rise in file order.
+/// Maps a tool's name to the number of its rule. Rules are numbered in file order.
 #[derive(Default)]
 pub struct ToolIndex {
     tools: HashMap<String, usize>,
@@ -31,7 +31,7 @@ impl ToolIndex {
         self.tools.get(tool).copied().or_else(|| self.first_group(tool, &|_| true))
     }
 
-    /// Among the patterns that are `eligible`.
+    /// Returns the first group that matches the tool with a pattern that is `eligible`.
     pub fn first_group(&self, tool: &str, eligible: &dyn Fn(&Glob) -> bool) -> Option<usize> {
         let prefixes = self.prefix_lengths.iter().filter_map(|&length| tool.get(..length));
         let lists = prefixes.filter_map(|prefix| self.patterns.get(prefix));

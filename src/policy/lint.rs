@@ -21,7 +21,7 @@ pub struct LintReport {
     pub version: String,
     pub servers: usize,
     pub rules: usize,
-    /// Each starts with its place.
+    /// Each warning starts with its place in the file.
     pub warnings: Vec<String>,
 }
 
@@ -171,7 +171,8 @@ fn unreachable_tools(group: &Rule, number: usize, server: &Server, index: &ToolI
         return vec![("tools", "the group names no tools, so it can never match".into())];
     }
     let remark = |pattern: &String| {
-        // A pattern of stars that matches another pattern's text matches all that the other one does.
+        // If an earlier pattern has no wildcard but `*` and matches this pattern's text, it also
+        // matches every name that this pattern does.
         let covers =
             |earlier: &Glob| !earlier.as_str().contains(['?', '[']) && !pattern.contains('[');
         let winner = if Glob::new(pattern).is_literal() {

@@ -1,4 +1,4 @@
-//! From a policy's text to the rules of one server.
+//! Reads a policy file, and compiles it into the rules for one server.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -53,7 +53,8 @@ impl PolicyText {
         }
     }
 
-    /// Errors name `origin`, and `root` is relative to it.
+    /// Parses a policy. `origin` is the file's path, which errors name and to which the `root` key
+    /// is relative.
     pub fn parse(text: &str, origin: &Path) -> Result<Self> {
         let source = Source::parse(text, &origin.to_string_lossy(), Format::Yaml)?;
         let file: File = source.decode()?;
@@ -85,8 +86,8 @@ impl PolicyText {
         self.file.servers.0.iter().map(|(id, _)| id.as_str())
     }
 
-    /// `is_shared` says that other servers run under the same file, so that one which it does not
-    /// list is likely to be left out on purpose.
+    /// Compiles the rules for one server. `is_shared` means that other servers use the same file,
+    /// so a server that it does not list was probably left out on purpose.
     pub fn compile(&self, server_id: &str, root: Option<&Path>, is_shared: bool) -> Result<Policy> {
         let entries = self.entries_for(server_id, is_shared)?;
         let given = root.or(self.root.as_deref());
@@ -116,7 +117,7 @@ impl PolicyText {
         } else if self.is_preset || entries.is_empty() {
             return Ok(entries);
         }
-        // The id may be a slip, and then the server would escape its rules.
+        // Look for a similar id, because a typo would let the server escape its rules.
         let hint = did_you_mean(id, self.ids());
         let guards_more = |server: &Server| {
             server.sandbox.is_some()
@@ -141,7 +142,8 @@ impl PolicyText {
         Err(self.source.error_at(&["servers"], cause))
     }
 
-    /// Only the preset `development` puts several entries together.
+    /// Compiles entries of `servers` into one policy. There are several only for the preset
+    /// `development`.
     pub(super) fn compile_entries(
         &self,
         id: &str,
@@ -261,7 +263,7 @@ fn locate_sandbox(written: &Sandbox, root: &Path) -> std::result::Result<Sandbox
     })
 }
 
-/// The policy that the settings name, compiled for their server.
+/// Loads the policy that the settings name, and compiles it for their server.
 pub fn load_policy(settings: &Settings) -> Result<Option<Arc<Policy>>> {
     let Some(source) = &settings.policy else { return Ok(None) };
     let (id, root) = (&settings.server_id, settings.root.as_deref());

@@ -11,12 +11,12 @@ const MAX_ALTERNATIVES: usize = 256;
 
 /// What `./` and `~` stand for.
 pub struct Bases {
-    /// With its links resolved.
+    /// The root, with its links resolved.
     pub root: PathBuf,
     pub user_home: Option<PathBuf>,
 }
 
-/// Whether a pattern of `paths` or, if `denies`, of `deny_paths` starts at the root.
+/// Whether a pattern is relative to the root. `denies` is true for a pattern of `deny_paths`.
 pub fn rests_on_root(pattern: &str, denies: bool) -> bool {
     let floats = denies && is_floating(pattern);
     !floats && !pattern.starts_with('~') && !Path::new(pattern).has_root()
@@ -27,7 +27,7 @@ fn is_floating(pattern: &str) -> bool {
         || !(pattern.trim_end_matches('/').contains('/') || pattern.starts_with('~'))
 }
 
-/// The patterns that `{a,b}` stands for.
+/// Expands each `{a,b}` in the pattern, and adds the results to `found`.
 fn alternatives(pattern: &str, found: &mut Vec<String>) -> Result<(), String> {
     let group = pattern.match_indices('}').find_map(|(end, _)| {
         let start =
@@ -75,7 +75,8 @@ pub fn compile(texts: &[String], denies: bool, bases: &Bases) -> Result<Vec<Path
             let plain = expand(plain, bases.user_home.as_deref())
                 .map_err(|cause| format!("{} {cause}", quoted(written)))?;
             let directory = normalize(&plain, &bases.root);
-            // Whoever can write in the root can make a link there, so such a link allows nothing.
+            // An allowing pattern does not follow links inside the root. An agent could create such
+            // a link to widen what is allowed.
             let follows_links = denies || below(&directory, &bases.root).is_none();
             let target =
                 follows_links.then(|| real_path(&directory)).filter(|target| *target != directory);

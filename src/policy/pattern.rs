@@ -1,14 +1,14 @@
-//! Globs whose cost is linear in the text.
+//! Globs that match in time linear in the text.
 //!
-//! `glob` is linear as long as `*` may match anything. It backtracks when `*` has to stop at `/`,
-//! so a path is matched one name at a time.
+//! The `glob` crate is linear as long as `*` may match anything. It backtracks when `*` has to stop
+//! at `/`, so a path is matched one component at a time.
 
 use std::path::{Component, Components, Path, PathBuf};
 
 use crate::base::wildcard::Wildcard;
 use crate::facts::path::{IGNORES_CASE, below};
 
-/// `*`, `?` and `[a-z]`. A bracket that opens no valid set stands for itself.
+/// A pattern with `*`, `?` and `[a-z]`. A bracket that opens no valid set matches itself.
 #[derive(Debug, Clone)]
 pub struct Glob {
     text: String,
@@ -21,7 +21,7 @@ pub struct Glob {
 #[derive(Debug, Clone)]
 enum Matcher {
     Literal,
-    /// No other wildcard than `*`. These are the texts between two of them.
+    /// The only wildcard is `*`. Holds the literal texts between the stars.
     Stars(Vec<String>),
     Sets(glob::Pattern),
     NoSets(Wildcard),
@@ -64,7 +64,8 @@ impl Glob {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        // One byte settles most cases, which counts when a thousand patterns are tried.
+        // Compare the last byte first. That rules out most texts, which matters when a thousand
+        // patterns are tried.
         let may_end = self.suffix == 0 || self.text.bytes().next_back() == text.bytes().next_back();
         let middle = || text.strip_prefix(self.prefix())?.strip_suffix(self.suffix());
         match &self.matcher {
@@ -79,12 +80,14 @@ impl Glob {
     }
 }
 
-/// What follows the first `part`. `contains` is vectorised and `split_once` is not, so it asks first.
+/// Returns the text after the first `part`. It calls `contains` first, because that is vectorised
+/// and `split_once` is not.
 fn after<'t>(text: &'t str, part: &String) -> Option<&'t str> {
     text.contains(part).then(|| Some(text.split_once(part)?.1))?
 }
 
-/// A glob for a relative path. `None` stands for `**`: any number of names, or none.
+/// A glob for a relative path, with one entry for each component. `None` stands for `**`, which
+/// matches any number of components.
 #[derive(Debug, Clone)]
 pub struct PathGlob(Vec<Option<Glob>>);
 
@@ -103,7 +106,8 @@ impl PathGlob {
             }
         }
         let (mut globs, mut names) = (&self.0[..], path.components());
-        // Only the last `**` ever has to take one more name.
+        // Where to resume after a mismatch. It is enough to let the latest `**` match one more
+        // component.
         let mut retry: Option<(&[Option<Glob>], Components<'_>)> = None;
         loop {
             match globs {
@@ -129,14 +133,16 @@ impl PathGlob {
 
 fn matches_name(glob: &Glob, name: Component<'_>) -> bool {
     let name = name.as_os_str().to_string_lossy();
-    // Frameworks give folders names such as `[id]`, and people write them as they are.
+    // Also accept the literal text. Web frameworks have folders named `[id]`, and people do not
+    // escape them in patterns.
     let matches = |name: &str| glob.matches(name) || glob.as_str() == name;
     if IGNORES_CASE { matches(&name.to_lowercase()) } else { matches(&name) }
 }
 
 /// A pattern of `paths` or `deny_paths`.
 pub struct PathPattern {
-    /// `None` for a pattern that applies at any depth, inside the root or outside it.
+    /// The folder below which `rest` is matched. It is `None` for a pattern that applies at any
+    /// depth, inside the root or outside it.
     pub directory: Option<PathBuf>,
     pub rest: PathGlob,
 }
@@ -145,7 +151,8 @@ impl PathPattern {
     pub fn matches(&self, path: &Path, root: &Path) -> bool {
         match &self.directory {
             Some(directory) => below(path, directory).is_some_and(|rest| self.rest.matches(rest)),
-            // `**/private/**` is not about the folders above the root.
+            // Ignore a match that comes only from the root's own path: `**/private/**` must not
+            // deny all of a project in `/private/tmp`.
             None => {
                 self.rest.matches(path)
                     && below(path, root)

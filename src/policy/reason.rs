@@ -2,12 +2,12 @@
 
 use crate::base::text::{shorten, visible};
 
-/// An agent's text, shortened and with its hidden characters spelt out.
+/// Quotes text from an agent. It is shortened, and its invisible characters are shown as escapes.
 pub fn quoted(text: &str) -> String {
     format!("`{}`", visible(&shorten(text, 200)))
 }
 
-/// A rule's list.
+/// Formats a list from a rule for a message.
 pub fn listed(items: &[String]) -> String {
     let items: Vec<String> = items.iter().map(|item| format!("`{item}`")).collect();
     if items.is_empty() {

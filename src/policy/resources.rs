@@ -17,7 +17,7 @@ pub struct ResourceRule {
     uris: Option<(Vec<Glob>, String)>,
 }
 
-/// Where the scheme and the host end.
+/// Returns the length of the URI's scheme and authority.
 fn origin_length(uri: &str) -> usize {
     match uri.find("://") {
         Some(scheme) => uri[scheme + 3..]
@@ -27,13 +27,14 @@ fn origin_length(uri: &str) -> usize {
     }
 }
 
-/// With scheme and host in lower case, and escapes decoded.
+/// Returns the URI with its scheme and host in lower case, and its percent escapes decoded.
 fn spell_plainly(uri: &str) -> String {
     let (origin, rest) = uri.split_at(origin_length(uri));
     origin.to_ascii_lowercase() + &percent_decode(rest)
 }
 
-/// The forms that a server's URL parser may tidy the URI into. A deny-list must miss none of them.
+/// Returns the forms to which a server's URL parser may normalise the URI. A deny-list is checked
+/// against all of them.
 fn tidied_readings(uri: &str) -> Vec<String> {
     let (origin, rest) = uri.split_at(origin_length(uri));
     let rest = rest.split('#').next().unwrap_or(rest);
@@ -51,7 +52,7 @@ fn tidied_readings(uri: &str) -> Vec<String> {
         .collect()
 }
 
-/// Without a user, and both with its port and without one.
+/// Returns the origin without its user name, both with its port and without it.
 fn tidied_origins(origin: &str) -> Vec<String> {
     let Some((scheme, authority)) = origin.split_once("://") else { return vec![origin.into()] };
     let place = authority.rsplit('@').next().unwrap_or(authority);
@@ -80,7 +81,8 @@ fn compile(pattern: &str, real_path: &dyn Fn(&Path) -> PathBuf) -> Vec<Glob> {
     resolved.into_iter().chain([glob]).collect()
 }
 
-/// A `*` in a host stays in the host, unless it ends the pattern.
+/// Matches a URI. A `*` in the pattern's host matches only within the host, unless it ends the
+/// pattern.
 fn matches(glob: &Glob, uri: &str) -> bool {
     let (pattern, end) = (glob.as_str(), origin_length(glob.as_str()));
     let has_wild_host = glob.prefix().len() < end && end < pattern.len() && pattern.contains("://");
@@ -88,7 +90,8 @@ fn matches(glob: &Glob, uri: &str) -> bool {
         && (!has_wild_host || Glob::new(&pattern[..end]).matches(&uri[..origin_length(uri)]))
 }
 
-/// What a server might take the URI for, the real file first. `None` if that cannot be told.
+/// Returns each URI that a server might take this one for, or `None` if it is too ambiguous. For a
+/// `file:` URI, the first is the one with links resolved.
 fn readings(uri: &str, file: Option<&PathFact<'_>>) -> Option<Vec<String>> {
     let plain = spell_plainly(uri);
     let path = plain[origin_length(uri)..].split(['?', '#']).next().unwrap_or_default();
@@ -108,7 +111,7 @@ fn readings(uri: &str, file: Option<&PathFact<'_>>) -> Option<Vec<String>> {
 }
 
 impl ResourceRule {
-    /// `real_path` follows the links in a folder that a pattern names.
+    /// Compiles the rule. `real_path` resolves the links in a folder that a pattern names.
     pub fn new(
         server_id: &str,
         written: &Resources,
@@ -121,7 +124,7 @@ impl ResourceRule {
         Ok(Self { id: format!("{server_id}.resources"), action, uris })
     }
 
-    /// Whether it denies every resource that the template can stand for.
+    /// Whether the rule denies every resource that the URI template can expand to.
     pub fn denies_all_of(&self, template: &str) -> bool {
         let start = spell_plainly(template.split('{').next().unwrap_or_default());
         let covers = |glob: &Glob| start.starts_with(glob.prefix());
@@ -131,7 +134,8 @@ impl ResourceRule {
             (Action::Deny, Some((globs, _))) => globs
                 .iter()
                 .any(|glob| covers(glob) && glob.as_str()[glob.prefix().len()..] == *"*"),
-            // A link may lead from any file to an allowed one.
+            // A `file:` template is never denied outright, since any file may be a link to an
+            // allowed one.
             (_, Some((globs, _))) => {
                 after_file_scheme(&start).is_none()
                     && !globs.iter().any(|glob| covers(glob) || glob.prefix().starts_with(&start))
@@ -139,7 +143,7 @@ impl ResourceRule {
         }
     }
 
-    /// `None` if the rule denies only other resources, and so says nothing of this one.
+    /// Judges a URI. Returns `None` if the rule is a deny-list that does not list it.
     pub fn evaluate(&self, uri: &str, file: Option<&PathFact<'_>>) -> Option<Evaluation<'_>> {
         let by_action = || Evaluation::new(self.action, &self.id, "this resource");
         let Some((patterns, written)) = &self.uris else { return Some(by_action()) };

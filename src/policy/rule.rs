@@ -37,12 +37,12 @@ pub struct Evaluation<'p> {
     pub reason: String,
     /// The arguments with their relative paths made absolute, if they had any.
     pub arguments: Option<String>,
-    /// The limit that the request still has to pass.
+    /// The rate limit that the request still has to pass.
     pub rate: Option<Rate>,
 }
 
 impl<'p> Evaluation<'p> {
-    /// `subject` completes the sentence "The policy denies …".
+    /// Creates the result for an action. `subject` completes the sentence "The policy denies …".
     pub(super) fn new(action: Action, rule_id: &'p str, subject: &str) -> Self {
         let reason = match action {
             Action::Deny => {
@@ -55,7 +55,7 @@ impl<'p> Evaluation<'p> {
         Self { action, rule_id, reason, arguments: None, rate: None }
     }
 
-    /// A check has failed.
+    /// Creates the denial for a failed check.
     pub(super) fn failed(rule_id: &'p str, reason: String) -> Self {
         Self { action: Action::Deny, rule_id, reason, arguments: None, rate: None }
     }
@@ -70,7 +70,8 @@ impl<'p> Evaluation<'p> {
     }
 }
 
-/// The action of `resources` or `prompts`, which have no keys for a transform or a rate.
+/// Refuses `transform` and `rate_limit` as the action of `resources` or `prompts`, which have no
+/// settings for them.
 pub fn plain_action(key: &'static str, action: Action) -> Result<Action, RuleError> {
     if matches!(action, Action::Transform | Action::RateLimit) {
         return Err((key, "the action is one of allow, deny, confirm and shadow_deny".into()));

@@ -126,7 +126,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Those of the sorted names that the object lacks.
+/// Returns those of the sorted names that the object lacks.
 pub fn missing_members<'n>(
     object: Json<'_>,
     names: &'n [String],

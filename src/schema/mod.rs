@@ -72,14 +72,16 @@ impl Schema {
         compile::compile(schema).map_err(|cause| CannotEvaluate(explain::shown(&cause)))
     }
 
-    /// The instance must come from a full parse: an outline does not limit its depth.
+    /// Validates an instance. It must come from `Document::parse`, which limits its depth, and not
+    /// from `Document::outline`.
     pub fn validate(&self, instance: Json<'_>) -> Validation {
         check::validate(self, instance, ExtraKeys::Refuse)
     }
 
-    /// Accepts what common servers accept beyond the schema; `docs/schemas.md` lists it. The error
-    /// is `TooCostly`, or `Invalid` with the violations that no allowance covers. A reading that is
-    /// in doubt is returned, and its note says so, because a policy must still judge it.
+    /// Validates an instance, and also accepts what common servers accept; `docs/schemas.md` lists
+    /// that. The error is `TooCostly`, or `Invalid` with the violations that remain. If validity
+    /// cannot be decided, the reading is still returned with a note, because a policy must judge
+    /// it.
     pub fn validate_leniently(&self, instance: Json<'_>) -> Result<LenientReading, Validation> {
         lenient::validate(self, instance)
     }

@@ -1,4 +1,4 @@
-//! Numbers as the exact decimals that they spell.
+//! Exact decimal arithmetic on JSON numbers, without rounding to a float.
 
 use std::cmp::Ordering;
 
@@ -14,7 +14,7 @@ pub fn is_plain(spelling: &str) -> bool {
 /// `0.digits` times ten to the power of `magnitude`.
 pub struct Decimal<'a> {
     sign: i8,
-    /// From the first to the last digit that is not zero. The decimal point may be among them.
+    /// The digits from the first to the last that is not zero. The decimal point may be among them.
     digits: &'a str,
     magnitude: i64,
 }
@@ -54,7 +54,7 @@ impl<'a> Decimal<'a> {
         self.scale() >= 0
     }
 
-    /// A whole number that is not negative, capped at what can be counted.
+    /// Returns the number as a count, capped at `usize::MAX`, unless it is negative or a fraction.
     pub fn as_count(&self) -> Option<usize> {
         (self.sign >= 0 && self.is_integer()).then(|| {
             let power = 10usize.saturating_pow(self.scale().min(64) as u32);
@@ -76,7 +76,8 @@ impl<'a> Decimal<'a> {
 
     pub fn is_multiple_of(&self, (divisor, scale): (u64, i64)) -> bool {
         let shift = self.scale() - scale;
-        // Each zero gives a factor of two and of five, and the divisor has only so many.
+        // Limit the trailing zeros. Each adds only the factors 2 and 5, and the divisor has at most
+        // log2(divisor) of either, so further zeros cannot change the result.
         let zeros = shift.clamp(0, divisor.ilog2().into()) as usize;
         let digits = self.digits().chain(std::iter::repeat_n(0, zeros));
         let rest = digits.fold(0, |rest, d| (rest * 10 + u128::from(d)) % u128::from(divisor));

@@ -30,7 +30,7 @@ pub const TYPE_NAMES: [(&str, Types); 7] = [
 
 #[derive(Default)]
 pub struct Subschema {
-    /// No other type can be valid here. The schema `false` has none.
+    /// The types that can be valid here. The schema `false` has none.
     pub types: Types,
     /// OpenAPI's `nullable`, which some servers honour.
     pub nullable: bool,

@@ -3,7 +3,8 @@
 use crate::base::text::did_you_mean;
 use crate::json::Json;
 
-/// Keywords whose value is a map of schemas, then a schema or a list of them, then anything else.
+/// The known keywords. Those in `MAPS` hold a map of schemas, those in `SCHEMAS` a schema or a list
+/// of them, and those in `OTHERS` no schema.
 const MAPS: &str = "properties patternProperties dependentSchemas dependencies $defs definitions";
 const SCHEMAS: &str = "additionalProperties unevaluatedProperties propertyNames items prefixItems \
     additionalItems unevaluatedItems contains allOf anyOf oneOf not if then else contentSchema";

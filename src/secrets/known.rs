@@ -92,7 +92,7 @@ fn is_plain_setting(value: &str) -> bool {
     (is_word || is_number) && value.len() < LONG_VALUE || is_path && !is_base64
 }
 
-/// Whether one long word of it mixes letters with digits or signs.
+/// Whether the value has a long word that mixes letters with digits or symbols.
 fn looks_random(value: &str) -> bool {
     value.split([' ', '-', '_', '.', ',', '/', ':', '@']).any(|word| {
         word.len() >= SHORTEST_CREDENTIAL

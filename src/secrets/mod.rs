@@ -1,7 +1,8 @@
 //! The one scanner for secrets: in arguments, in results and in the text of records.
 //!
 //! The methods for JSON avoid false positives, because a policy may refuse a call on their result.
-//! [`Scanner::redact`] accepts them, because a word missing from a record costs less than a leak.
+//! [`Scanner::redact`] tolerates false positives, because a word missing from a record costs less
+//! than a leak.
 
 mod context;
 mod escapes;

@@ -3,8 +3,8 @@
 use super::escapes::is_inside_escape;
 use super::{Span, run_length};
 
-/// Every token has this many bytes of [`is_base64`] in a row, which few words of any text do. They
-/// are at its start or, if its prefix ends in a dot, right after that.
+/// Every token contains a run of at least this many base64 characters, which is rare in ordinary
+/// text. The run begins at the token's start or, if its prefix ends in a dot, right after the dot.
 const SHORTEST_TOKEN: usize = 20;
 /// After this many bytes of base64 in a row, a prefix is a coincidence in encoded data.
 const BLOB_BYTES: usize = 2 * BLOCK;
@@ -127,10 +127,12 @@ pub fn find(text: &str, is_json: bool, found: &mut dyn FnMut(&'static str, Span)
         let next = base64_bits(bytes, block + BLOCK);
         let mut starts = long_run_starts(current, next);
         if before == [u64::MAX; 2] {
-            // Drops the low bits up to the first gap, which continue a blob.
+            // The last two blocks were all base64, so this is encoded data. Ignore the positions up
+            // to its end.
             starts &= current.wrapping_add(1);
         }
-        // A secret starts at a prefix, or has its dotted prefix or its name just before a run.
+        // Try the start of each run, since a dotted prefix or a key's name may come just before it.
+        // The loop below adds the positions inside a run where a prefix may begin.
         let mut candidates = starts & !(current << 1 | before[1] >> (BLOCK - 1));
         while starts != 0 {
             if may_be_prefix(bytes, block + starts.trailing_zeros() as usize) {
@@ -163,7 +165,7 @@ fn is_base64(byte: u8) -> bool {
         | (byte == b'_')
 }
 
-/// A bit for each byte of the block at `start` that [`is_base64`].
+/// Returns a mask with a bit set for each base64 byte of the block at `start`.
 #[inline]
 fn base64_bits(bytes: &[u8], start: usize) -> u64 {
     /// Multiplying by this moves the low bit of each of eight bytes into the top byte.

@@ -9,7 +9,7 @@ use crate::base::{Context, Result, clock, crypto, encoding, files};
 use crate::config::Home;
 use crate::json;
 
-/// Past this many, the run that stopped itself first is let go.
+/// The limit on runs that have stopped themselves. Past it, the oldest is no longer blocked.
 const MAX_STOPPED_RUNS: usize = 1024;
 const CONTROLLER_FILE: &str = "controller.json";
 
@@ -20,7 +20,7 @@ struct Controller {
     established_at: u64,
 }
 
-/// The UUID of a state directory, made on first use.
+/// Returns the UUID of a state directory, and creates it on first use.
 pub fn controller_id(state_dir: &Path) -> Result<String> {
     let mut file = StateFile::<Controller>::open(state_dir.join(CONTROLLER_FILE))?;
     if file.get().id.is_empty() {
@@ -34,7 +34,7 @@ pub fn controller_id(state_dir: &Path) -> Result<String> {
     Ok(file.get().id.clone())
 }
 
-/// The UUID if there is one, for a reader that must write nothing.
+/// Returns the UUID if it exists, and never creates it.
 pub fn stored_controller_id(state_dir: &Path) -> Option<String> {
     let bytes = std::fs::read(state_dir.join(CONTROLLER_FILE)).ok()?;
     json::decode::<Controller>(&bytes).ok().map(|it| it.id).filter(|id| !id.is_empty())
@@ -52,15 +52,16 @@ fn new_uuid() -> Result<String> {
 pub struct Authority {
     pub epoch: u64,
     last_bumped_at: u64,
-    /// The operator has let older sessions into this epoch.
+    /// True after `resume`, which unblocks the sessions of earlier epochs.
     resumed: bool,
-    /// Sessions older than this epoch are blocked, whatever their run. It is absent if that is `epoch`.
+    /// Sessions that began before this epoch are blocked in every run. `None` means `epoch`.
     #[serde(skip_serializing_if = "Option::is_none")]
     all_runs_epoch: Option<u64>,
-    /// The runs that have stopped themselves, each with the epoch that this began.
+    /// The runs that have stopped themselves. Each one's sessions are blocked if they began before
+    /// the epoch beside it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     run_epochs: Vec<(String, u64)>,
-    /// The Go tool keeps more in this file.
+    /// The other fields that the Go tool stores in this file. They are written back unchanged.
     #[serde(flatten)]
     other: serde_json::Map<String, serde_json::Value>,
 }
@@ -110,12 +111,13 @@ impl Authority {
     }
 }
 
-/// A halt is a file that exists, so no damage to its content can lift it. The one in the home
-/// also stops servers that have no state yet.
+/// The marker files of `halt`. Only their existence counts, so damaged content cannot lift a halt.
+/// The file in the home also stops servers that have no state yet.
 pub struct Halt {
     of_server: PathBuf,
     of_all: PathBuf,
-    /// A copy of `of_all`, by which `resume` exempts one server from that halt alone.
+    /// `resume` for one server copies `of_all` here. The server is exempt while the two are equal,
+    /// so a later halt stops it again.
     exemption: PathBuf,
 }
 
@@ -165,7 +167,7 @@ impl Halt {
 
 fn write_marker(path: &Path) -> Result<()> {
     let content = format!("{} {}\n", clock::rfc3339(clock::unix_ms()), crypto::random_hex::<8>()?);
-    // A full disk can still hold an empty file.
+    // If the write fails, create an empty file, which can work even on a full disk.
     files::replace(path, content.as_bytes())
         .or_else(|_| files::private_options().append(true).create(true).open(path).map(drop))
         .cannot("write", path)

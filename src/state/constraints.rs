@@ -10,8 +10,8 @@ use crate::base::Result;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Constraint {
-    /// A keyed hash of the failed call, its caller and its project. One from the Go tool names no
-    /// call, and so counts only under `repeats: "target"`.
+    /// A keyed hash of the failed call, its caller and its project. The Go tool's ids do not
+    /// identify a call, so its entries apply only under `repeats: "target"`.
     pub id: String,
     pub tool_name: String,
     pub target: String,
@@ -19,7 +19,7 @@ pub struct Constraint {
     pub error_snippet: String,
     /// The time of the latest failure.
     pub created_at: u64,
-    /// The same in microseconds, to compare with the news of a run.
+    /// The same time in microseconds, to tell whether the run has made progress since.
     pub failed_at_us: u64,
     pub ttl_ms: u64,
     pub failures: u32,
@@ -33,7 +33,8 @@ impl Constraint {
         StateFile::open(state_dir.join("constraints.json"))
     }
 
-    /// Zero once it has expired, and also if the clock was set back past the failure.
+    /// Returns the time until the entry expires. That is zero if the clock was set back to before
+    /// the failure.
     pub fn remaining_ms(&self, now_ms: u64) -> u64 {
         // Another process may have recorded a failure since the caller read the clock.
         const SKEW_MS: u64 = 60_000;

@@ -33,7 +33,7 @@ impl<T: Default + Clone + PartialEq + Serialize + DeserializeOwned> StateFile<T>
         &self.value
     }
 
-    /// Reads the file again if it has changed, and says whether it had.
+    /// Reads the file again if it has changed, and returns whether it had.
     pub fn refresh(&mut self) -> Result<bool> {
         let stamp = Stamp::of(&self.path);
         if stamp == self.stamp {
@@ -62,7 +62,8 @@ impl<T: Default + Clone + PartialEq + Serialize + DeserializeOwned> StateFile<T>
         saved.cannot("write", &self.path)
     }
 
-    /// Returns what the file now holds. After damage, the last known content stays in force.
+    /// Reloads the file, and returns what it now holds. A damaged file is renamed and counts as
+    /// empty, while `self.value` keeps the last good content.
     fn reload_or_set_aside(&mut self) -> io::Result<T> {
         match self.read()? {
             Ok(stored) => {

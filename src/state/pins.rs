@@ -1,4 +1,5 @@
-//! What a server said of itself when it was first seen, and what people have trusted since.
+//! A server's trusted tool definitions and instructions: those first seen, and those approved
+//! since.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::file::StateFile;
 use crate::base::{Result, encoding};
 
-/// For one tool. Past this many, the oldest is asked about again.
+/// The limit on older trusted versions of one tool. Past it, the oldest needs approval again.
 const MAX_OLDER_VERSIONS: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +27,7 @@ pub struct Pin {
     /// Other trusted versions, such as that of another project. The newest comes first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub older: Vec<Version>,
-    /// What the server last said, if that is not trusted.
+    /// The version that the server listed last, if it is not trusted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed: Option<Version>,
 }
@@ -34,8 +35,8 @@ pub struct Pin {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     pub hash: String,
-    /// As the server spelt it, without secrets. Absent instructions are `null`. It is empty if
-    /// the file had room only for the hash.
+    /// The definition as the server sent it, with secrets redacted. Absent instructions are `null`.
+    /// It is empty if the file had room only for the hash.
     pub json: String,
 }
 
@@ -50,12 +51,14 @@ impl Pins {
         StateFile::open(state_dir.join("pins.json"))
     }
 
-    /// Here and below, a `tool` of `None` stands for the server's instructions.
+    /// Returns a tool's pin. In all of these methods, a `tool` of `None` means the server's
+    /// instructions.
     pub fn get(&self, tool: Option<&str>) -> Option<&Pin> {
         tool.map_or(self.instructions.as_ref(), |tool| self.tools.get(tool))
     }
 
-    /// Notes what the server last said, or with `None` that this was a trusted version.
+    /// Records the untrusted version that the server listed last. `None` means that it listed a
+    /// trusted one.
     pub fn note_changed(&mut self, tool: Option<&str>, changed: Option<Version>) {
         if let Some(pin) = self.get_mut(tool) {
             pin.changed = changed;
@@ -71,8 +74,8 @@ impl Pins {
         self.instructions.iter().map(|pin| (None, pin)).chain(tools)
     }
 
-    /// Adds a trusted version. It becomes the newest only if it is what the server last said, so
-    /// that a late approval never moves a pin back.
+    /// Adds a trusted version. It becomes the newest only if the server listed it last, so that a
+    /// late approval never moves a pin back.
     pub fn trust(&mut self, tool: Option<&str>, version: Version) {
         let Some(pin) = self.get_mut(tool) else {
             let pin = Pin { trusted: version, older: Vec::new(), changed: None };

@@ -1,4 +1,4 @@
-//! Readers of the small languages that configuration, schemas and arguments hold.
+//! Parsers for the small languages that occur in configuration, schemas and arguments.
 
 pub mod jsonc;
 pub mod regex;

@@ -26,7 +26,7 @@ pub struct Collector {
 pub struct Route {
     endpoint: Endpoint,
     format: Box<dyn BatchFormat>,
-    /// The hashes of those in the current batch that need not be sent here again.
+    /// The hashes of the current batch's entries that need not be sent on this route again.
     settled: BTreeSet<String>,
     /// How many entries were refused for good since the last warning, and why the first was.
     refused: Option<(usize, String)>,

@@ -119,7 +119,7 @@ impl Export {
         let is_sent = |hash: &str| sent.head.as_ref().is_some_and(|head| head.hash == hash);
         identity.head.as_ref().filter(|head| !is_sent(&head.hash)).is_some_and(|head| {
             let (hash, source) = (&head.hash, &last.source);
-            // If this fails, the next batch carries a head that covers as much.
+            // A failure loses nothing, because the next batch carries this head or a later one.
             self.collector.send_notice(&Notice {
                 event: "ledger_head",
                 hash,

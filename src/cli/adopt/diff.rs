@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::base::text::visible;
 use crate::secrets::Scanner;
 
-/// A range and its new text. A list of them is in rising order.
+/// A range of bytes and its new text. Lists of these are sorted by position.
 pub type Replacement = (Range<usize>, String);
 
 /// Returns `part` of the text with the changes applied. All changes must lie inside it.

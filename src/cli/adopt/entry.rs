@@ -87,7 +87,7 @@ impl<'a> ServerEntry<'a> {
         Ok(said)
     }
 
-    /// Gives an entry that is already guarded the flags of this command.
+    /// Applies this command's flags to an entry that is already wrapped.
     fn update(&mut self, wrapping: &Wrapping) -> String {
         let profile = self.profile_text().unwrap_or_default();
         let earlier = undo::read(&undo::path(self.home, &self.editor.text, &profile));
@@ -190,7 +190,7 @@ impl<'a> ServerEntry<'a> {
         self.staged.notes.push((path, self.editor.splices.clone()));
     }
 
-    /// Adds the member, unless the entry has it and not as `null`.
+    /// Sets the member to `empty` if it is missing or `null`.
     fn ensure(&mut self, key: &str, empty: &str) {
         let now = jsonc::parse(&self.editor.text);
         if now.is_ok_and(|now| now.root().get(key).is_none_or(|own| own.kind() == Kind::Null)) {

@@ -71,7 +71,7 @@ fn unwrap(args: &Args) -> Exit {
     edit(args, &|entry| entry.unwrap())
 }
 
-/// The value of `--policy` or `--root` in a form that holds in any working directory.
+/// Makes the value of `--policy` or `--root` independent of the working directory.
 fn absolute_value(flag: &str, value: String, policy: &mut Option<PolicyText>) -> Result<String> {
     // The client fills in a variable such as `${workspaceFolder}`.
     if value.contains("${") {
@@ -97,7 +97,8 @@ fn text_of(path: &Path) -> Result<String> {
     text.ok_or_else(|| Error::new(format!("JSON cannot hold the path {}", path.display())))
 }
 
-/// Files for the home, which are written before the client's file comes to depend on them.
+/// Files to write to the home. They are written first, because the client's new file depends on
+/// them.
 #[derive(Default)]
 struct Staged {
     /// The text of each profile, by file name.

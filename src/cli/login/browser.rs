@@ -36,7 +36,7 @@ fn command(opener: &Path, url: &str) -> Option<Command> {
     if !words.iter().any(|word| word.contains("%s")) {
         command.arg(url);
     }
-    // A browser outlives us, and must not keep the pipes of whoever ran us open.
+    // Detach the browser from our pipes. It outlives us, and would keep them open.
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Some(command)
 }

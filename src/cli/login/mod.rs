@@ -89,15 +89,16 @@ fn by_redirect(
     let login = account.begin_code_login(&callback.uri, &confirm_issuer)?;
     let lead = if has_browser { "Opening a browser to log in at" } else { "To log in, open" };
     print(format!("{lead}\n\n{}\n\n", visible(&login.url)))?;
-    // A provider shows that refusal only in the browser, so we would never learn of it.
+    // Give the advice in advance. A provider reports a refused redirect URL only in the browser, so
+    // we would never learn of it.
     if oauth.client_id.is_some() || oauth.client_metadata_url.is_some() {
         print(format!("If {}.\n", callback.advice()))?;
     }
     login.finish(&callback.await_code(&login, has_browser)?)
 }
 
-/// Adds the setting that cures a provider's error. Providers have no common code for a refused
-/// redirect URL, but they name the parameter.
+/// Adds to a provider's error the setting that fixes it. A refused redirect URL has no common error
+/// code, so it is recognised by the parameter's name.
 fn with_advice(error: Error, callback: &Callback) -> Error {
     let text = error.to_string().to_ascii_lowercase();
     if text.contains("redirect_ur") || text.contains("redirect uri") {
@@ -112,7 +113,8 @@ fn with_advice(error: Error, callback: &Callback) -> Error {
     }
 }
 
-/// Asks the person at the terminal whether to accept an issuer. Piped input is nobody's answer.
+/// Asks the person at the terminal whether to accept an issuer. Piped input never counts as
+/// consent.
 fn confirm_issuer(listed: &str, named: &str) -> bool {
     let (input, mut answer) = (std::io::stdin(), String::new());
     let question = format!(

@@ -52,7 +52,8 @@ impl Callback {
         }
         let mut listeners = vec![bind(port.unwrap_or(0))?];
         let port = listeners[0].address().port();
-        // A browser may take `localhost` for `::1`, where another program must not get the code.
+        // Listen on `::1` too. A browser may resolve `localhost` to it, and another program there
+        // must not get the code.
         match is_localhost.then(|| HttpServer::bind((Ipv6Addr::LOCALHOST, port).into())) {
             Some(Ok(listener)) => listeners.push(listener),
             Some(Err(cause)) if cause.kind() == ErrorKind::AddrInUse => {

@@ -61,7 +61,8 @@ fn changes_on_file(state: &ServerState) -> Result<Vec<Change>> {
     Ok(changed.map(|(tool, version)| Change { tool: tool.map(str::to_owned), version }).collect())
 }
 
-/// Pins exactly the versions that it shows, and counts them.
+/// Prints each candidate that is not yet trusted, and pins exactly those unless this is a dry run.
+/// Returns their number.
 fn trust(args: &Args, state: &ServerState, candidates: Vec<Change>) -> Result<usize> {
     let mut file = Pins::open(&state.dir)?;
     let (mut untrusted, mut reverted) = (Vec::new(), Vec::new());

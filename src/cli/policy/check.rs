@@ -27,7 +27,7 @@ const CASE_KEYS: [&str; 5] = ["server", "tool", "method", "arguments", "expect"]
 struct Checker {
     home: Home,
     selection: Selection,
-    /// By the server's id, where a case or a flag gives one.
+    /// The dry run for each server id. The key is `None` if neither a case nor a flag gives an id.
     servers: HashMap<Option<String>, DryRun>,
 }
 
@@ -48,7 +48,7 @@ pub fn run(args: &Args) -> Exit {
     if selection.policy.is_none() && selection.profile.is_none() {
         return Err(args.usage_error("`check` needs --policy FILE|PRESET, or a --profile"));
     } else if selection.profile.is_none() && selection.url.is_none() {
-        // No server is started.
+        // The settings need a command, although `check` never starts it.
         selection.command = vec!["unused".into()];
     }
     let mut checker = Checker { home: Home::locate()?, selection, servers: HashMap::new() };
@@ -107,7 +107,7 @@ impl Checker {
             Ok(subject) => subject,
             Err(reason) => return Ok(Report::of_unreadable(reason)),
         };
-        // As in a new session that has no list yet, the pinned definitions stand in.
+        // Use the pinned definitions, as a new session does before it has a tool list.
         let has_meta_tools = dry_run.rules.governance.meta_tools;
         let tool = match subject.operation {
             Operation::CallTool => {
@@ -163,7 +163,8 @@ impl Report {
     }
 
     fn json_members(&self, sent: Json<'_>) -> String {
-        // Raw line breaks and tabs can only stand between tokens.
+        // Put the JSON on one line. This is safe, since raw line breaks and tabs can occur only
+        // between tokens.
         let arguments =
             self.arguments.as_deref().unwrap_or(sent.raw()).replace(['\n', '\r', '\t'], "");
         let (action, rule_id, reason) =

@@ -95,7 +95,7 @@ fn rule(name: &str, definition: Json<'_>, is_remote: bool) -> Vec<String> {
         |subject| parameters.iter().filter(move |parameter| parameter.subject == Some(subject));
     let has = |subject| about(subject).next().is_some();
     let is_named = |name: &str| parameters.iter().any(|parameter| parameter.name == name);
-    // A `query` is as often a search text.
+    // A `query` is often a search text, so count it as SQL only if a name or a description says so.
     let description = definition.get_str("description").unwrap_or_default();
     let takes_sql = about(ItemKind::Sql).any(|parameter| {
         [name, &parameter.name, &parameter.description, &description]

@@ -27,7 +27,8 @@ struct Agent {
 pub fn run(_: &Args) -> Exit {
     let name = format!("mcp-guardian-demo-{}", crypto::random_hex::<6>()?);
     let temp = std::env::temp_dir();
-    // An empty chroot has neither /tmp nor /proc.
+    // Fall back to the working directory and `argv[0]`, since an empty chroot has neither /tmp nor
+    // /proc.
     let scratch = std::path::absolute(if temp.is_dir() { temp.join(name) } else { name.into() });
     let program = std::env::current_exe()
         .or_else(|_| std::path::absolute(std::env::args_os().next().unwrap_or_default()));

@@ -99,12 +99,14 @@ struct Stdio {
 struct Reading {
     lines: LineReader<File>,
     exchanges: u64,
-    /// The number of the one thread that may read.
+    /// The number of the thread that may read. A thread with another number has been replaced, and
+    /// exits.
     reader: u64,
 }
 
 impl Stdio {
-    /// Starts a thread that takes over stdin, unless the present one is reading and so is not stuck.
+    /// Starts a thread that takes over stdin. Does nothing if the current thread is in the middle
+    /// of a read, since it is not stuck then.
     fn start_reader(self: &Arc<Self>, link: &Arc<Link>) -> io::Result<()> {
         if let Ok(mut reading) = self.reading.try_lock() {
             let (stdio, link, number) = (self.clone(), link.clone(), reading.reader + 1);
@@ -130,7 +132,8 @@ impl Stdio {
             let (exchange, has_more) = (reading.exchanges, reading.lines.has_line());
             drop(reading);
             line.consume(|frame| link.receive(frame, exchange, &self.run));
-            // Lines that came together leave in one write.
+            // Flush only when the buffer is empty, so that lines which arrived together go out in
+            // one write.
             if !has_more {
                 link.flush();
             }

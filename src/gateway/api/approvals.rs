@@ -11,7 +11,7 @@ use crate::ledger::{Entry, EntryKind, EventKind, Filter, Kinds, LedgerSnapshot};
 use crate::report::to_json;
 
 impl Api<'_> {
-    /// The pending ones, oldest first, then the settled ones, newest first.
+    /// Lists the pending approvals, oldest first, and then the settled ones, newest first.
     pub(super) fn approvals(&self, head: &Head) -> Answer {
         let (store, is_for_page) = (ApprovalStore::new(self.home), is_set(head, "shown")?);
         let mut settled = Vec::new();

@@ -17,7 +17,7 @@ use crate::report::{ProgressMeter, ReportReader, entry_json, parse_since, to_jso
 const RECENT_RECORDS: u64 = 3000;
 
 impl Api<'_> {
-    /// Calls, newest first.
+    /// Lists calls, newest first.
     pub(super) fn events(&self, head: &Head) -> Answer {
         let records = if is_set(head, "recent")? { RECENT_RECORDS } else { u64::MAX };
         let snapshot = LedgerSnapshot::take(&self.states(head)?)?;

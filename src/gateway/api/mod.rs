@@ -1,4 +1,4 @@
-//! The operator API under `/api/v1/mcp`. Its caller has been checked.
+//! The operator API under `/api/v1/mcp`. Requests are authenticated before they get here.
 
 mod approvals;
 mod history;
@@ -14,7 +14,7 @@ use crate::json::{Document, quote};
 use crate::policy;
 use crate::report::to_json;
 
-/// Room for the largest policy, spelt as a JSON string.
+/// The limit on a request body. It leaves room for the largest policy, escaped as a JSON string.
 const MAX_BODY_BYTES: usize = 4 * config::MAX_FILE_BYTES;
 
 type Answer = Result<Response, Rejection>;

@@ -1,4 +1,5 @@
-//! Writes an inbox out as a response: JSON if the answer comes first, else a stream of events.
+//! Sends an inbox's messages as an HTTP response: as JSON if the answer comes first, and otherwise
+//! as an event stream.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ pub struct Relay<'a> {
     pub inbox: &'a Inbox,
     /// The request's id as the client knows it.
     pub id: Option<&'a RequestId>,
-    /// Turns a message of the session into the client's, and gives its HTTP status.
+    /// Rewrites a message from the session for this client, and returns it with its HTTP status.
     pub present: &'a dyn Fn(String) -> (u16, String),
 }
 

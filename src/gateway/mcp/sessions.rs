@@ -36,7 +36,7 @@ pub enum SessionName {
     Legacy(String),
 }
 
-/// `None` once the gateway is closing.
+/// A server's sessions by name, or `None` once the gateway is closing.
 pub type Sessions = Mutex<Option<HashMap<SessionName, Arc<GatewaySession>>>>;
 
 pub struct GatewaySession {
@@ -54,8 +54,8 @@ struct Writers {
 }
 
 impl GatewaySession {
-    /// Judges and forwards a message that is no request, in the order of its arrival. An answer,
-    /// if there is one, goes to the inbox with that `number`.
+    /// Judges and forwards a notification or a response. It does so on the calling thread, which
+    /// keeps these messages in order. Any answer goes to the inbox with that `number`.
     pub fn send(&self, frame: Frame<'_>, number: u64, run: &Arc<Run>) -> Handled {
         self.await_room()?;
         self.link.receive(frame, number, run);
@@ -109,7 +109,7 @@ impl McpEndpoint {
         lock(&self.sessions).as_ref()?.get(name).filter(|session| session.router.touch()).cloned()
     }
 
-    /// The session of that name, which is started if there is none.
+    /// Returns the session of that name, and starts it if there is none.
     pub(super) fn find_or_start(
         &self,
         name: SessionName,

@@ -1,4 +1,4 @@
-//! `deny_patterns` and `commands`.
+//! The `deny_patterns` and `commands` checks on shell commands.
 
 use super::phrase::Phrase;
 use crate::base::text::shorten;
@@ -9,7 +9,7 @@ use crate::syntax::shell::{self, Command, is_assignment, program_name};
 
 pub struct CommandCheck {
     denied: Vec<DeniedPattern>,
-    /// With the patterns as they were written.
+    /// The patterns of `commands`, and their original text for use in messages.
     allowed: Option<(Vec<Allowance>, String)>,
 }
 
@@ -19,7 +19,8 @@ struct DeniedPattern {
     phrase: Option<Phrase>,
 }
 
-/// A pattern of `commands`. Its parts match separately, so that no `*` reaches from one to the next.
+/// One pattern of `commands`. Assignments, program and arguments are matched separately, so that a
+/// `*` in one part cannot match text in the next.
 struct Allowance {
     assignments: Vec<Glob>,
     program: Glob,
@@ -53,7 +54,7 @@ impl CommandCheck {
             self.refuse_pipeline(pipeline).and_then(|()| self.require_allowed(pipeline))
         })?;
         if !self.denied.is_empty() && (text.contains("$IFS") || text.contains("${IFS}")) {
-            // It stands for a space, unless the command sets it.
+            // Check again with `$IFS` replaced by a space, since the shell splits words there.
             let spaced = text.replace("${IFS}", " ").replace("$IFS$9", " ").replace("$IFS", " ");
             check_pipelines(&spaced, &mut |pipeline| self.refuse_pipeline(pipeline))?;
         }
@@ -76,7 +77,8 @@ impl CommandCheck {
             let mut assignments = &command.assignments[..];
             for (depth, words) in command.invocations().enumerate() {
                 if depth > 0 {
-                    // Those that `env` or `sudo` makes.
+                    // A wrapped program gets the assignments that `env` or `sudo` is given before
+                    // it.
                     let before = &command.words[..command.words.len() - words.len()];
                     let made = before.iter().rev().take_while(|word| is_assignment(word)).count();
                     assignments = &before[before.len() - made..];
@@ -93,7 +95,8 @@ impl CommandCheck {
                         quoted(line.trim_start())
                     ));
                 }
-                // `timeout 60 make*` names the wrapped program itself. `timeout *` does not.
+                // Stop if the pattern itself names the wrapped program, as `timeout 60 make*` does.
+                // After `timeout *`, the wrapped program must match a pattern too.
                 let wrapped = command.invocations().last().unwrap_or(words);
                 let trailing: usize = wrapped.iter().skip(1).map(|word| word.len() + 1).sum();
                 let leading = &line[..line.len() - trailing];
@@ -141,7 +144,8 @@ impl CommandCheck {
     }
 }
 
-/// Checks each pipeline until one fails. If none does, says why the text is not readable in full.
+/// Checks each pipeline, and returns the first failure. If all pass, returns the syntax error that
+/// kept part of the text from being checked, if there is one.
 fn check_pipelines(
     text: &str,
     check: &mut dyn FnMut(&[Command]) -> Result<(), String>,
@@ -169,10 +173,10 @@ impl Allowance {
         let program = words.first().map_or("", String::as_str);
         let name = program_name(program);
         let is_match = |program: &str, line: &str| {
-            // `ls*` is not about `ls/../rm`.
+            // A path matches only a pattern that has one, so `ls*` does not allow `ls/../rm`.
             let stays = !program.contains('/')
                 || (self.program.as_str().contains('/') && !program.contains("/../"));
-            // `ls *` is about a bare `ls` too.
+            // `ls *` also allows `ls` without arguments.
             let is_bare = self.whole.as_str().strip_suffix(" *") == Some(line);
             stays && self.program.matches(program) && (is_bare || self.whole.matches(line))
         };

@@ -1,4 +1,4 @@
-//! `hosts`.
+//! The `hosts` check on URLs.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -22,7 +22,7 @@ impl HostCheck {
         let host = host_of(url).map_err(|cause| {
             format!("The URL {} {cause}. Write it as https://host/path.", quoted(url))
         })?;
-        // `10.0.*` is about addresses, and not about the name `10.0.example.com`.
+        // `10.0.*` matches only IP addresses, and not the name `10.0.example.com`.
         let is_for_addresses = |pattern: &Glob| {
             let text = pattern.as_str();
             text.starts_with(|c: char| c.is_ascii_digit())
@@ -40,7 +40,7 @@ impl HostCheck {
     }
 }
 
-/// A pattern in the spelling that [`host_of`] gives.
+/// Normalises a pattern in the way that [`host_of`] normalises a host.
 pub fn host_pattern(text: &str) -> String {
     match text.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
         Ok(address) => address.to_string(),
@@ -48,8 +48,8 @@ pub fn host_pattern(text: &str) -> String {
     }
 }
 
-/// The host of an http or https URL, in lower case, if every parser finds the same one.
-/// An error completes the sentence "The URL …".
+/// Returns the host of an http or https URL, in lower case. Fails if URL parsers could disagree on
+/// the host. The error completes the sentence "The URL …".
 pub fn host_of(url: &str) -> Result<String, &'static str> {
     const UNCLEAR: &str = "has a host that programs read in different ways";
     const MAX_HOST_BYTES: usize = 254;

@@ -1,4 +1,5 @@
-//! The checks that a rule makes on a request's facts. A failure is a text for the model.
+//! The checks that a rule makes on a request's facts. A failed check returns a message for the
+//! model.
 
 mod commands;
 pub mod hosts;
@@ -21,7 +22,8 @@ use crate::facts::path::{after_file_scheme, is_url};
 use crate::facts::{Basis, Fact, Facts, Item, ItemKind};
 use crate::json::{Document, Edits, Json, quote, write_canonical};
 
-/// In one call. Each is rewritten, and grows by the length of the root.
+/// The limit on relative paths in one call. Each is made absolute, which adds the length of the
+/// root to the message.
 const MAX_RELATIVE_PATHS: usize = 20_000;
 
 pub struct Checks {
@@ -29,10 +31,11 @@ pub struct Checks {
     commands: Option<CommandCheck>,
     hosts: Option<HostCheck>,
     sql: Option<SqlCheck>,
-    /// The subjects that are checked, and for each whether the rule names its keys.
+    /// The kinds of item that the rule checks. The flag says whether the rule names the keys for
+    /// that kind, as with `path_keys`.
     subjects: Vec<(ItemKind, bool)>,
     pub declared_keys: Vec<(ItemKind, String)>,
-    /// Zero is no limit.
+    /// The limit on the size of the arguments. Zero means no limit.
     max_payload_bytes: usize,
     schema: Option<SchemaCheck>,
 }
@@ -62,11 +65,12 @@ impl Checks {
         })
     }
 
-    /// Returns the arguments to forward, if a path in them was made absolute.
+    /// Runs all checks. If they made a path absolute, returns the new arguments to forward.
     pub fn run(&self, facts: &Facts<'_>) -> Result<Option<String>, String> {
         let changed = self.check_facts(facts)?;
         self.require_subjects(facts)?;
-        // Two paths that were keys may have become one.
+        // Parse the new arguments again. Two keys that are paths may now be the same, and repeated
+        // keys are refused.
         let document = changed.as_deref().map(Document::parse).transpose();
         let document =
             document.map_err(|cause| format!("The arguments cannot be judged: {cause}."))?;
@@ -76,7 +80,7 @@ impl Checks {
         Ok(changed)
     }
 
-    /// How far the rule relies on the fact. `None` if it does not check it.
+    /// Returns how certain the fact is for this rule, or `None` if the rule does not check it.
     fn basis_of(&self, fact: &Fact<'_>) -> Option<Basis> {
         let subject = fact.item.subject();
         let (_, names_keys) = self.subjects.iter().find(|(own, _)| *own == subject)?;
@@ -114,7 +118,7 @@ impl Checks {
         Ok((!edits.is_empty()).then(|| edits.apply()))
     }
 
-    /// Returns the absolute form of a relative path.
+    /// Checks one item. If it is a relative path, returns the absolute path to forward.
     fn check_item(&self, item: &Item<'_>) -> Result<Option<String>, String> {
         let text = item.text();
         // A `source` may be a file or a URL.
@@ -131,8 +135,9 @@ impl Checks {
         checked.transpose().map(|_| None)
     }
 
-    /// A check that found nothing fails, unless the rule's other checks have read all the text.
-    /// Only known facts count here, so a guess can never help a call to pass.
+    /// Fails if a check found nothing to look at, unless the rule's other checks have covered every
+    /// argument that holds text. Only known facts count here, so a guess can never help a call to
+    /// pass.
     fn require_subjects(&self, facts: &Facts<'_>) -> Result<(), String> {
         let read = || facts.touched.iter().filter(|it| self.basis_of(it) == Some(Basis::Known));
         let was_found = |subject| read().any(|fact| fact.item.subject() == subject);
@@ -155,7 +160,8 @@ impl Checks {
     fn check_size(&self, arguments: Json<'_>) -> Result<(), String> {
         let (limit, mut size) = (self.max_payload_bytes, 0);
         if limit > 0 && arguments.raw().len() > limit {
-            // A client's spaces and optional escapes do not count.
+            // Measure the canonical form, so that a client's spaces and optional escapes do not
+            // count.
             write_canonical(arguments, &mut |part| size += part.len());
         }
         if size <= limit {
@@ -167,7 +173,7 @@ impl Checks {
     }
 }
 
-/// What the subject is called, and the key of a rule that names its arguments.
+/// Returns the name of this kind of item in messages, and the setting that lists its keys.
 fn names_of(subject: ItemKind) -> (&'static str, &'static str) {
     match subject {
         ItemKind::Path => ("path", "path_keys"),

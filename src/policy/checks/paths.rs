@@ -1,4 +1,4 @@
-//! `paths` and `deny_paths`.
+//! The `paths` and `deny_paths` checks.
 
 use std::borrow::Cow;
 use std::path::{Component, MAIN_SEPARATOR_STR, Path};
@@ -15,13 +15,13 @@ use crate::policy::reason::{listed, quoted};
 
 pub struct PathCheck {
     bases: Arc<Bases>,
-    /// With the patterns as they were written.
+    /// The patterns of `paths`, and their original text for use in messages.
     allowed: Option<(Vec<PathPattern>, String)>,
     denied: Vec<PathPattern>,
     keeps_relative: bool,
 }
 
-/// Completes the sentence "The path …".
+/// Why a path is refused. It completes the sentence "The path …".
 type Cause = Cow<'static, str>;
 
 impl PathCheck {
@@ -37,7 +37,7 @@ impl PathCheck {
         })
     }
 
-    /// Returns the absolute path to forward in place of a relative one.
+    /// Checks a path. If it is relative, returns the absolute path to forward in its place.
     pub fn check(&self, path: &PathFact<'_>) -> Result<Option<String>, String> {
         self.check_all_readings(path)
             .map_err(|cause| format!("The path {} {cause}.", quoted(&path.text)))
@@ -56,14 +56,15 @@ impl PathCheck {
         {
             return Ok(None);
         }
-        // A link keeps its own name here, or a call to remove it would remove its target.
+        // Do not resolve links here. Otherwise a call that removes a link would remove its target.
         let absolute = normalize(&path, &self.bases.root);
         let absolute = absolute.to_str().ok_or("lies in a root whose name is not UTF-8")?;
         let keeps_slash = text.ends_with('/') && !absolute.ends_with(MAIN_SEPARATOR_STR);
         Ok(Some([absolute, if keeps_slash { MAIN_SEPARATOR_STR } else { "" }].concat()))
     }
 
-    /// Refuses text that servers read in ways that we cannot follow. Returns the path in it.
+    /// Refuses a spelling whose meaning to a server we cannot predict. Otherwise returns the path,
+    /// with `~` and `file:` expanded.
     fn check_spelling<'t>(&self, text: &'t str) -> Result<Cow<'t, Path>, Cause> {
         let is_file_url = after_file_scheme(text).is_some();
         if text.len() > MAX_PATH_BYTES {
@@ -78,7 +79,8 @@ impl PathCheck {
         if path.to_string_lossy().contains(char::is_control) {
             return Err("holds a control character".into());
         }
-        // Whether `../project/a` comes back inside depends on where the server starts it.
+        // Refuse a path such as `../project/a` that leaves the root and comes back. The server may
+        // resolve it against another folder, where it leads elsewhere.
         let step = |depth: usize, part| match part {
             Component::ParentDir => depth.checked_sub(1),
             _ => Some(depth + usize::from(part != Component::CurDir)),
@@ -95,7 +97,7 @@ impl PathCheck {
 
     fn check_reading(&self, reading: &Reading) -> Result<(), Cause> {
         match &reading.destination {
-            // The path may be on another machine, so our links say nothing about it.
+            // Ignore local links, because the path may be meant for another machine.
             _ if self.keeps_relative && reading.start == Start::Root => self.permit(&reading.named),
             Destination::AsNamed => self.permit(&reading.named),
             Destination::Linked(real) => {

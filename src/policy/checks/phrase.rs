@@ -3,12 +3,13 @@
 use crate::policy::pattern::Glob;
 use crate::syntax::shell::{self, Command, program_name};
 
-/// More letters after one dash than this are the name of one option, as in `find -delete`.
+/// The most short options in one word, such as `-rf`. A longer word is taken for a single option,
+/// as in `find -delete`.
 const MAX_FLAG_LETTERS: usize = 4;
-/// Each operand takes one bit of a `u64`.
+/// The limit on a pattern's operands. Each takes one bit of a `u64` while matching.
 const MAX_OPERANDS: usize = 63;
 
-/// The stages of a pipeline.
+/// A deny pattern, parsed into the stages of a pipeline.
 pub struct Phrase(Vec<Stage>);
 
 struct Stage {
@@ -19,7 +20,7 @@ struct Stage {
 }
 
 impl Phrase {
-    /// `None` for a pattern that is not one plain pipeline.
+    /// Parses a pattern. Returns `None` unless it is one plain pipeline.
     pub fn new(pattern: &str) -> Option<Self> {
         if pattern.contains(['$', '`', ';', '&', '<', '>', '(', '#', '\n'])
             || pattern.contains("||")
@@ -36,7 +37,7 @@ impl Phrase {
         stages.flatten().map(Self)
     }
 
-    /// Other stages may stand between those of the phrase.
+    /// Whether the pipeline has the phrase's stages in order. Other stages may come between them.
     pub fn matches(&self, pipeline: &[Command]) -> bool {
         let mut commands = pipeline.iter();
         self.0.iter().all(|stage| {
@@ -59,7 +60,8 @@ impl Stage {
     fn new(command: &Command) -> Option<Self> {
         let (program, arguments) =
             command.words.split_first().filter(|_| command.assignments.is_empty())?;
-        // Alone, `/etc/passwd` or `*.pem` names a file and not a program.
+        // Keep the whole of a one-word pattern: `/etc/passwd` names a file, and not the program
+        // `passwd`.
         let program = Glob::new(if arguments.is_empty() { program } else { program_name(program) });
         let mut stage =
             Self { program, letters: Vec::new(), options: Vec::new(), operands: Vec::new() };
@@ -98,11 +100,11 @@ impl Stage {
             && self.has_operands(arguments)
     }
 
-    /// Whether the command's operands start with ours. A word after an option may be its value,
-    /// so `git -C dir push` is a `git push`, while `git stash push` is not.
+    /// Whether the command's operands start with the pattern's. A word after an option may be that
+    /// option's value, so `git -C dir push` matches `git push`, while `git stash push` does not.
     fn has_operands(&self, arguments: &[String]) -> bool {
         let done = 1 << self.operands.len();
-        // Bit N is set if the words so far can account for N of our operands.
+        // Bit N is set if the words so far can match the pattern's first N operands.
         let mut reached = self.pass_stars(1);
         let mut may_be_value = false;
         for word in arguments {
@@ -125,7 +127,7 @@ impl Stage {
         reached & done != 0
     }
 
-    /// A lone `*` also stands for no word.
+    /// Also marks the position after each `*` that was reached, because `*` may match no word.
     fn pass_stars(&self, reached: u64) -> u64 {
         let stars = self.operands.iter().enumerate().filter(|(_, operand)| operand.as_str() == "*");
         stars.fold(reached, |reached, (at, _)| reached | (reached >> at & 1) << (at + 1))

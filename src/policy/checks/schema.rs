@@ -1,4 +1,4 @@
-//! `arguments`.
+//! The `arguments` check, which applies a JSON Schema from the policy.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,8 @@ use crate::schema::{Schema, Validation, require_known_keywords};
 
 pub struct SchemaCheck {
     schema: Schema,
-    /// The names in the schema, by their folded form. Many servers take `Amount` for `amount`.
+    /// The property names in the schema, keyed by their [`folded`] form. Many servers accept
+    /// `Amount` for `amount`.
     spellings: HashMap<String, Vec<String>>,
 }
 
@@ -64,7 +65,7 @@ impl SchemaCheck {
         }
     }
 
-    /// The arguments with their keys as the schema spells them, if that differs.
+    /// Returns the arguments with their keys spelt as in the schema, or `None` if they already are.
     fn respell(&self, arguments: Json<'_>) -> Option<String> {
         let (raw, start) = (arguments.raw(), arguments.span().start);
         let (mut respelt, mut copied) = (String::new(), 0);

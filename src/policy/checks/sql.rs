@@ -1,4 +1,4 @@
-//! `sql_operations`.
+//! The `sql_operations` check.
 
 use crate::policy::reason::{listed, quoted};
 use crate::syntax::sql::{self, Dialect};

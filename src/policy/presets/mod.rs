@@ -3,7 +3,7 @@
 const HEAD: &str =
     "version: 1\nmode: enforce\ndefault_action: confirm\nhide_denied_tools: true\nservers:\n";
 
-/// Each is one entry of `servers`. `development` is all of them.
+/// Each preset's name, and its entry under `servers`. The preset `development` combines them all.
 const SERVERS: &[(&str, &str)] = &[
     ("filesystem", include_str!("filesystem.yml")),
     ("shell", include_str!("shell.yml")),

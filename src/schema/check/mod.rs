@@ -30,7 +30,7 @@ pub const MIN_MEMOIZED_STEPS: usize = 256;
 const MAX_MEMOIZED: usize = 50_000;
 
 pub type CheckResult = Result<Truth, Exhausted>;
-/// Which members or items have been evaluated, while an `unevaluated*` rule wants to know.
+/// Which members or items have been evaluated. It is `None` unless an `unevaluated*` rule needs it.
 type Evaluated = Option<Vec<Truth>>;
 
 /// What to do with a key that `additionalProperties` or `unevaluatedProperties` rules out.

@@ -1,5 +1,6 @@
-//! Lenient validation. It rewrites an instance to what a server that coerces its arguments would
-//! read, and the one validator then judges that reading with extra keys ignored.
+//! Lenient validation. It rewrites an instance to its "reading": what a server that coerces its
+//! arguments would make of it. The ordinary validator then judges the reading, with extra keys
+//! ignored.
 
 mod note;
 mod repair;
@@ -21,7 +22,8 @@ pub fn validate(schema: &Schema, instance: Json<'_>) -> Result<LenientReading, V
     let mut note = Note::default();
     let mut validation = check::validate(schema, reading.root(), ExtraKeys::Refuse);
     if let Validation::Invalid(violations) = validation {
-        // If the reading passes now, all of these came from extra keys.
+        // Note these as extra keys. The note is used only if the reading passes with extra keys
+        // ignored.
         violations.iter().for_each(|violation| note.add("an extra key", &violation.pointer));
         validation = check::validate(schema, reading.root(), ExtraKeys::Ignore);
     }

@@ -1,4 +1,5 @@
-//! Says which allowances a reading needed. It names places by their keys, and quotes no value.
+//! Describes which allowances, such as a number in quotes, an instance needed in order to pass. It
+//! names places by their keys, and quotes no value.
 
 use crate::json::{Document, Json, Kind};
 use crate::schema::explain::{pointer_step, shown};
@@ -47,7 +48,8 @@ impl Note {
         }
     }
 
-    /// A reading keeps the members' order. It only leaves out nulls, and adds defaults at the end.
+    /// Compares two objects member by member. This works because a reading keeps the members'
+    /// order: it only leaves out nulls, and adds defaults at the end.
     fn add_member_differences(&mut self, sent: Json<'_>, read: Json<'_>, pointer: &str) {
         let mut read = read.members().peekable();
         for (key, sent) in sent.members() {

@@ -98,7 +98,8 @@ impl<'s> Repairer<'s> {
         if value.kind() == Kind::String && !takes_any_string {
             return self.unquote(id, value);
         }
-        // Nulls go before defaults fill the gaps, and conditions see the result of both.
+        // Order the rules: first remove nulls, then fill in defaults, and then apply the conditions
+        // to the result.
         rules.sort_by_key(|rule| match rule {
             SchemaRule::Members(_) | SchemaRule::Items { .. } => 0,
             SchemaRule::Required { .. } => 1,
@@ -143,7 +144,7 @@ impl<'s> Repairer<'s> {
         }
     }
 
-    /// The node, and all that `$ref` and `allOf` apply along with it.
+    /// Returns the subschema, and all those that `$ref` and `allOf` apply along with it.
     fn conjuncts(&mut self, id: NodeId) -> Result<Vec<&'s Subschema>> {
         let (mut nodes, mut next) = (vec![&self.schema.nodes[id]], 0);
         while let Some(&node) = nodes.get(next) {
@@ -315,7 +316,7 @@ impl<'s> Repairer<'s> {
         } else if self.fits(id, value, ExtraKeys::Ignore)? {
             Fit::WithExtraKeys
         } else {
-            // Wording a violation and finding its place are not charged by the checker.
+            // Charge for describing and locating a violation, which the checker does not count.
             self.budget.spend(64 + value.raw().len() / BYTES_PER_STEP)?;
             self.ask(value, ExtraKeys::Ignore, |checker| {
                 checker.wanted = MAX_VIOLATIONS;
@@ -330,7 +331,7 @@ impl<'s> Repairer<'s> {
         Ok(self.ask(value, extra_keys, |checker| checker.check(id, value, &mut None))? != No)
     }
 
-    /// Puts a question about a value to the validator.
+    /// Runs the validator on a value, within this walk's budget and nesting limit.
     fn ask<'v, T>(
         &mut self,
         value: Json<'v>,

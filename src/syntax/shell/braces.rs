@@ -35,7 +35,7 @@ pub(super) fn expand(
 
 /// The leftmost `{` that opens a list or a range, its choices, and its `}`.
 fn first_group(word: &[(u8, bool)]) -> Option<(usize, Vec<Marked>, usize)> {
-    // For each open brace: its place, then those of its commas.
+    // For each open brace, its offset and then the offsets of its commas.
     let mut open: Vec<Vec<usize>> = Vec::new();
     let mut first: Option<Vec<usize>> = None;
     for (at, (byte, _)) in word.iter().enumerate().filter(|(_, (_, is_bare))| *is_bare) {
@@ -51,7 +51,8 @@ fn first_group(word: &[(u8, bool)]) -> Option<(usize, Vec<Marked>, usize)> {
             cuts.push(at);
             first = first.into_iter().chain(open.pop()).min();
         } else if !is_outermost {
-            // The outermost stays open: `{a},b}` is `a}` and `b`.
+            // Close an inner brace that is no group. The outermost stays open, because bash expands
+            // `{a},b}` to `a}` and `b`.
             open.pop();
         }
     }

@@ -86,7 +86,7 @@ impl<'t> Lexer<'t> {
         found
     }
 
-    /// Like `eat`, for a byte that has this meaning only in bash.
+    /// Like `eat`, for a byte that is special here only in bash.
     pub fn eat_in_bash(&mut self, byte: u8) -> bool {
         let found = self.is_bash && self.eat(byte);
         self.met_bash_syntax |= found;

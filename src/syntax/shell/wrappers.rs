@@ -69,7 +69,8 @@ pub(super) fn unwrap(
             "alias" => first.split_once('=').map(|(_, script)| script.to_owned()),
             "find" => {
                 for action in find_actions(arguments) {
-                    // A file's name becomes part of the script.
+                    // If `{}` is inside a shell's script, a file's name becomes code that we cannot
+                    // see.
                     command.is_dynamic |=
                         action.iter().any(|word| SHELLS.contains(&program_name(word)))
                             && action.iter().any(|word| word.contains("{}") && word != "{}");

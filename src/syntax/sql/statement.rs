@@ -43,7 +43,7 @@ pub(super) fn is_known(word: &str) -> bool {
     word.len() > 1 && OPERATIONS.contains(word) && known_operations().any(|known| known == word)
 }
 
-/// The name under which an operation is reported, whichever of its spellings in capitals is given.
+/// Returns the name under which an operation is reported, given any of its synonyms in capitals.
 pub fn operation_name(word: &str) -> &str {
     match word {
         "VALUES" | "TABLE" | "FROM" => "SELECT",
@@ -99,7 +99,7 @@ impl<'t> Statement<'t> {
             // MariaDB's `SET STATEMENT a = 1 FOR …`.
             self.start(token);
         } else if matches!(self.head, "EXPLAIN" | "DESCRIBE")
-            // Other words after `EXPLAIN` are its options, or the name of a table.
+            // Look for the explained statement. Other words are options or a table's name.
             && after != ";"
             && (after != "." || dialect == Dialect::Sqlserver && token.starts_with("EXEC"))
             && token != "ANALYZE"
@@ -121,7 +121,8 @@ impl<'t> Statement<'t> {
 
     fn add(&mut self, word: &'t str) {
         let name = operation_name(word);
-        // `INSERT OVERWRITE INTO` has its `TRUNCATE` in between.
+        // In `INSERT OVERWRITE INTO`, `OVERWRITE` counts as `TRUNCATE`, and the `INTO` after it
+        // still belongs to the `INSERT`.
         self.awaits_into = (self.awaits_into && name == "TRUNCATE")
             || matches!(
                 name,
@@ -140,7 +141,7 @@ impl<'t> Statement<'t> {
             return None;
         }
         let counts = match word {
-            // These do what another operation does, without its word.
+            // These have the effect of another operation, without using its keyword.
             "OVERWRITE" if before == "INSERT" => return Some("TRUNCATE"),
             "REPLACE" if before == "OR" && matches!(after, "TABLE" | "SCHEMA" | "DATABASE") => {
                 return Some("DROP");

@@ -58,7 +58,7 @@ impl<'t> Cursor<'t> {
         found
     }
 
-    /// Moves along the line while bytes are wanted.
+    /// Consumes bytes of the current line for as long as they are `wanted`, and returns them.
     pub fn take(&mut self, wanted: impl Fn(u8) -> bool) -> &'t str {
         let start = self.at;
         while !matches!(self.peek(), b'\n' | END) && wanted(self.peek()) {

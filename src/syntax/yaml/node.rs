@@ -7,7 +7,7 @@ use crate::json::{self, Json, Kind};
 
 #[derive(Debug, Clone)]
 pub struct Node {
-    /// In bytes from the start of the text.
+    /// The node's offset in bytes from the start of the text.
     pub offset: usize,
     pub value: Value,
 }
@@ -15,11 +15,11 @@ pub struct Node {
 /// A node's content. It is reference-counted, so that an alias shares its anchor's content.
 #[derive(Debug, Clone)]
 pub enum Value {
-    /// Without quotes, so it may be a [`Literal`].
+    /// A scalar without quotes, which may be a [`Literal`].
     Plain(Rc<str>),
     Quoted(Rc<str>),
     List(Rc<[Node]>),
-    /// In file order, with merge keys resolved. Every key is a distinct scalar.
+    /// A map's entries in file order, with merge keys resolved. Every key is a distinct scalar.
     Map(Rc<[(Node, Node)]>),
 }
 
@@ -28,7 +28,7 @@ pub enum Value {
 pub enum Literal {
     Null,
     Bool(bool),
-    /// In JSON's spelling, with every digit kept.
+    /// A number in JSON's spelling, with every digit kept.
     Number(String),
     /// `.inf`, `.nan`, or a hex or octal number past 128 bits.
     OutOfRange,
@@ -85,7 +85,7 @@ impl Node {
         Self { offset: json.span().start, value }
     }
 
-    /// A scalar as it was written, and nothing for a collection.
+    /// Returns a scalar's text, or an empty string for a collection.
     pub fn text(&self) -> &str {
         match &self.value {
             Value::Plain(text) | Value::Quoted(text) => text,

@@ -239,7 +239,8 @@ impl<'t> Cursor<'t> {
     }
 }
 
-/// One line break reads as a space; of several, the first is dropped.
+/// Appends folded line breaks. A single one becomes a space. Of several, all but the first are
+/// kept.
 fn fold(text: &mut String, breaks: usize) {
     match breaks {
         0 | 1 => text.push(' '),
