@@ -7,6 +7,7 @@ use super::worker::DeliveryError;
 use crate::base::text::shorten;
 use crate::base::{Error, Result, clock, encoding};
 use crate::http::client::{HttpClient, Request, Url};
+use crate::http::date::parse_date;
 use crate::json::{Document, Json};
 use crate::secrets::{REDACTED, Scanner};
 
@@ -119,19 +120,9 @@ pub fn append_path(url: &Url, more: &str) -> Result<Url> {
 
 /// Parses `Retry-After`, which is seconds or a date such as `Sun, 06 Nov 1994 08:49:37 GMT`.
 pub fn retry_after(value: &str, now_seconds: u64) -> Option<Duration> {
-    let seconds = value.parse().ok().or_else(|| Some(date(value)?.saturating_sub(now_seconds)))?;
+    let seconds =
+        value.parse().ok().or_else(|| Some(parse_date(value)?.saturating_sub(now_seconds)))?;
     Some(Duration::from_secs(MAX_RETRY_AFTER_SECONDS.min(seconds)))
-}
-
-fn date(text: &str) -> Option<u64> {
-    const MONTHS: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec";
-    let words: Vec<&str> = text.split([' ', ':']).collect();
-    let [_, day, month, year, hour, minute, second, "GMT"] = words[..] else { return None };
-    let number = |word: &str| word.parse::<u16>().ok().map(u64::from);
-    let year = number(year).filter(|&year| year >= 1970)?;
-    let month = MONTHS.split(' ').position(|name| name == month)?;
-    let days = clock::days_before_month(year, month) + number(day)?.checked_sub(1)?;
-    Some(((days * 24 + number(hour)?) * 60 + number(minute)?) * 60 + number(second)?)
 }
 
 #[cfg(test)]
@@ -144,6 +135,7 @@ mod tests {
             ("7", Some(7)),
             ("99999999", Some(3600)),
             ("Sun, 06 Nov 1994 08:49:37 GMT", Some(77)),
+            ("Sunday, 06-Nov-94 08:49:37 GMT", Some(77)),
             ("Sat, 05 Nov 1994 08:49:37 GMT", Some(0)),
             ("Sun, 00 Nov 0000 08:49:37 GMT", None),
             ("-1", None),

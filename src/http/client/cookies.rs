@@ -3,7 +3,7 @@
 //! A cookie goes back only to the origin that set it, whatever its `Domain` says.
 
 use super::Url;
-use crate::base::clock::days_before_month;
+use crate::http::date::parse_date;
 
 pub const MAX_COOKIES: usize = 50;
 /// The limit on one `Set-Cookie` value, attributes included.
@@ -111,31 +111,6 @@ fn name_of(pair: &str) -> &str {
     split_pair(pair).0
 }
 
-/// Reads a date in any of HTTP's three forms as Unix seconds, which are zero before 1970. As in
-/// section 5.1.1, each part is known by its shape, and the day comes before the year.
-fn parse_date(text: &str) -> Option<u64> {
-    const MONTHS: &str = "jan feb mar apr may jun jul aug sep oct nov dec";
-    let text = text.to_ascii_lowercase();
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ':');
-    let number = |word: &str| word.parse::<u16>().ok().map(u64::from);
-    let month =
-        words.clone().find_map(|word| MONTHS.split(' ').position(|name| word.starts_with(name)))?;
-    let time = words.clone().find(|word| word.contains(':'))?;
-    let time: Vec<u64> = time.split(':').map(number).collect::<Option<_>>()?;
-    let [hour @ ..24, minute @ ..60, second @ ..60] = time[..] else { return None };
-    let mut numbers = words.filter_map(number);
-    let day = numbers.next().filter(|day| (1..=31).contains(day))?;
-    let year = match numbers.next()? {
-        year @ ..70 => year + 2000,
-        year @ 70..100 => year + 1900,
-        100..1601 | 10_000.. => return None,
-        1601..1970 => return Some(0),
-        year => year,
-    };
-    let days = days_before_month(year, month) + day - 1;
-    Some(((days * 24 + hour) * 60 + minute) * 60 + second)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -188,19 +163,6 @@ mod tests {
         let jar = jar(&[&kept, "b=1", &gone, "c=1; Max-Age=-1", "d=1; Expires=never"]);
         assert_eq!(sent(&jar, "https://a.test/v1"), "a=1; d=1");
         assert_eq!(jar.header(&url("https://a.test/v1"), None, NOW + 9).unwrap(), "d=1");
-    }
-
-    #[test]
-    fn dates_come_in_three_forms() {
-        for date in [
-            "Sun, 06 Nov 1994 08:49:37 GMT",
-            "Sunday, 06-Nov-94 08:49:37 GMT",
-            "Sun Nov  6 08:49:37 1994",
-        ] {
-            assert_eq!(parse_date(date), Some(784_111_777));
-        }
-        assert_eq!(parse_date("Wed, 31 Dec 1969 23:59:59 GMT"), Some(0));
-        assert_eq!(parse_date("Sun, 00 Nov 1994 08:49:37 GMT"), None);
     }
 
     #[test]
