@@ -99,17 +99,17 @@ impl<'a> Describer<'_, 'a> {
         let catalogued = entry.and_then(|entry| entry.argument(&argument.key));
         let mut is_declared = false;
         // The policy, the catalogue and the name each add facts. None of them takes one away.
-        for (subject, rank) in [
+        for (kind, rank) in [
             (ItemKind::Path, Rank::Folder),
             (ItemKind::Command, Rank::Command),
             (ItemKind::Url, Rank::Url),
             (ItemKind::Sql, Rank::Query),
         ] {
             let mut keys = self.declared.keys.iter();
-            let declares = keys.any(|(own, key)| *own == subject && same_key(key, &argument.key));
+            let declares = keys.any(|(own, key)| *own == kind && same_key(key, &argument.key));
             let basis = match (catalogued, argument.role) {
-                (Some((own, _)), _) if own == subject => Some(Basis::Known),
-                (_, Role::Holds(own, basis)) if own == subject => Some(basis),
+                (Some((own, _)), _) if own == kind => Some(Basis::Known),
+                (_, Role::Holds(own, basis)) if own == kind => Some(basis),
                 // Only the rule that declares the key can rely on it.
                 _ => declares.then_some(Basis::Possible),
             };
@@ -117,7 +117,7 @@ impl<'a> Describer<'_, 'a> {
                 self.target.consider(argument, rank);
             }
             is_declared |= declares;
-            match (subject, basis) {
+            match (kind, basis) {
                 (ItemKind::Path, _) => {
                     self.add_paths(argument, basis, catalogued.and_then(|(_, access)| access))?;
                 }
@@ -238,7 +238,7 @@ fn is_mutating(tool: &Tool, facts: &Facts<'_>) -> bool {
         return !is_read_only;
     }
     let traits = tool.traits();
-    let of = |subject| facts.touched.iter().filter(move |fact| fact.item.subject() == subject);
+    let of = |kind| facts.touched.iter().filter(move |fact| fact.item.kind() == kind);
     let is_sql = |fact: &&Fact<'_>| {
         traits.effect == ToolEffect::Either || traits.takes_sql || !same_key(&fact.key, "query")
     };

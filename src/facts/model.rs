@@ -125,7 +125,7 @@ pub enum OperatorAction {
 }
 
 impl Item<'_> {
-    pub fn subject(&self) -> ItemKind {
+    pub fn kind(&self) -> ItemKind {
         match self {
             Self::Path(_) => ItemKind::Path,
             Self::Command(_) => ItemKind::Command,

@@ -51,7 +51,7 @@ pub fn key_meaning(key: &str) -> (Role, Option<Rank>) {
     let last_word_is = |words: &[&str]| {
         words.iter().any(|word| ends_in(&[word]) && starts_word(key, word.len() + plural))
     };
-    let known = |subject, rank| (Role::Holds(subject, Known), Some(rank));
+    let known = |kind, rank| (Role::Holds(kind, Known), Some(rank));
     let label = |rank| (Role::Other, Some(rank));
     match stem {
         b"path" | b"infile" | b"outfile" => known(Path, Rank::File),

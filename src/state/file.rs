@@ -46,7 +46,7 @@ impl<T: Default + Clone + PartialEq + Serialize + DeserializeOwned> StateFile<T>
         Ok(true)
     }
 
-    /// Changes the latest content, with other processes locked out. If the file cannot be
+    /// Locks the file, reloads it, applies `change` and saves the result. If the file cannot be
     /// written, the change still holds in this process.
     pub fn update<R>(&mut self, change: impl FnOnce(&mut T) -> R) -> Result<R> {
         let locked = files::lock(&files::with_suffix(&self.path, ".lock"), LOCK_TIMEOUT)

@@ -59,20 +59,20 @@ pub fn from_server(args: &Args) -> Result<String> {
 /// A parameter that can hold text.
 struct Parameter {
     name: String,
-    subject: Option<ItemKind>,
+    kind: Option<ItemKind>,
     description: String,
 }
 
 fn collect_parameters(schema: Json<'_>, found: &mut Vec<Parameter>) {
     for (name, property) in schema.get("properties").into_iter().flat_map(Json::members) {
-        let kind = property.get_str("type").unwrap_or_default();
-        if !matches!(&*kind, "boolean" | "number" | "integer" | "object")
+        let type_name = property.get_str("type").unwrap_or_default();
+        if !matches!(&*type_name, "boolean" | "number" | "integer" | "object")
             && property.get("enum").is_none()
         {
             let description = property.get_str("description").unwrap_or_default().into_owned();
             found.push(Parameter {
-                subject: match key_meaning(&name).0 {
-                    Role::Holds(subject, Basis::Known) => Some(subject),
+                kind: match key_meaning(&name).0 {
+                    Role::Holds(kind, Basis::Known) => Some(kind),
                     _ => None,
                 },
                 name: name.into_owned(),
@@ -91,9 +91,8 @@ fn rule(name: &str, definition: Json<'_>, is_remote: bool) -> Vec<String> {
         definition.get("inputSchema").unwrap_or(Json::EMPTY_OBJECT),
         &mut parameters,
     );
-    let about =
-        |subject| parameters.iter().filter(move |parameter| parameter.subject == Some(subject));
-    let has = |subject| about(subject).next().is_some();
+    let about = |kind| parameters.iter().filter(move |parameter| parameter.kind == Some(kind));
+    let has = |kind| about(kind).next().is_some();
     let is_named = |name: &str| parameters.iter().any(|parameter| parameter.name == name);
     // A `query` is often a search text, so count it as SQL only if a name or a description says so.
     let description = definition.get_str("description").unwrap_or_default();

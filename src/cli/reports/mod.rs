@@ -218,8 +218,8 @@ fn filter(args: &Args) -> Result<Filter> {
     })
 }
 
-/// The chosen servers' states. An unknown server is an error, so that a typo does not look like a
-/// server without calls.
+/// Returns the chosen servers' states. Warns about an unknown server, so that a typo does not look
+/// like a server without calls.
 fn states(args: &Args) -> Result<Vec<ServerState>> {
     // Raise the limit, since the files of all sessions that overlap in time are open together.
     allow_many_files();

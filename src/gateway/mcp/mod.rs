@@ -119,7 +119,8 @@ impl McpEndpoint {
     }
 }
 
-/// What is left to do for a POST once its body, which may be large, has been freed.
+/// The rest of a POST's handling, which runs once the parsed document is freed. It takes over the
+/// body, so that a large one need not be kept while the request waits.
 type Deferred<'a> =
     Result<Option<Box<dyn FnOnce(&mut HttpExchange<'_>, Vec<u8>) -> Handled + 'a>>, Rejection>;
 

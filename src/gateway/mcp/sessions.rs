@@ -54,8 +54,8 @@ struct Writers {
 }
 
 impl GatewaySession {
-    /// Judges and forwards a notification or a response. It does so on the calling thread, which
-    /// keeps these messages in order. Any answer goes to the inbox with that `number`.
+    /// Judges a message on the calling thread, which keeps messages in their order of arrival, and
+    /// has a worker write it. Any answer goes to the inbox with that `number`.
     pub fn send(&self, frame: Frame<'_>, number: u64, run: &Arc<Run>) -> Handled {
         self.await_room()?;
         self.link.receive(frame, number, run);
@@ -63,8 +63,8 @@ impl GatewaySession {
         Ok(())
     }
 
-    /// Like `send`, for a request. A worker judges it, so that the connection's own thread stays
-    /// free to report a deadline or a timeout.
+    /// Like `send`, but a worker judges the request, so that the connection's own thread stays free
+    /// to report a deadline or a timeout.
     pub fn send_request(&self, message: Vec<u8>, number: u64, run: Arc<Run>) -> Handled {
         self.await_room()?;
         self.on_worker(move |link| link.receive(Frame::Whole(&message), number, &run));

@@ -33,7 +33,7 @@ pub struct Checks {
     sql: Option<SqlCheck>,
     /// The kinds of item that the rule checks. The flag says whether the rule names the keys for
     /// that kind, as with `path_keys`.
-    subjects: Vec<(ItemKind, bool)>,
+    kinds: Vec<(ItemKind, bool)>,
     pub declared_keys: Vec<(ItemKind, String)>,
     /// The limit on the size of the arguments. Zero means no limit.
     max_payload_bytes: usize,
@@ -49,16 +49,16 @@ impl Checks {
             (ItemKind::Sql, rule.sql_operations.is_some(), &rule.sql_keys),
         ];
         let checked = all.iter().filter(|(_, is_checked, _)| *is_checked);
-        let declared = all.iter().flat_map(|&(subject, _, keys)| {
-            keys.iter().flatten().map(move |key| (subject, key.clone()))
-        });
+        let declared = all
+            .iter()
+            .flat_map(|&(kind, _, keys)| keys.iter().flatten().map(move |key| (kind, key.clone())));
         let schema = rule.arguments.as_ref().map(|schema| SchemaCheck::new(&schema.0));
         Ok(Self {
             paths: rule.checks_paths().then(|| PathCheck::new(rule, bases)).transpose()?,
             commands: rule.checks_commands().then(|| CommandCheck::new(rule)).transpose()?,
             hosts: rule.hosts.as_deref().map(HostCheck::new),
             sql: rule.sql_operations.as_ref().map(|words| SqlCheck::new(words, rule.sql_dialect)),
-            subjects: checked.map(|(subject, _, keys)| (*subject, keys.is_some())).collect(),
+            kinds: checked.map(|(kind, _, keys)| (*kind, keys.is_some())).collect(),
             declared_keys: declared.collect(),
             max_payload_bytes: rule.max_payload_bytes,
             schema: schema.transpose().map_err(|cause| ("arguments", cause))?,
@@ -68,7 +68,7 @@ impl Checks {
     /// Runs all checks. If they made a path absolute, returns the new arguments to forward.
     pub fn run(&self, facts: &Facts<'_>) -> Result<Option<String>, String> {
         let changed = self.check_facts(facts)?;
-        self.require_subjects(facts)?;
+        self.require_each_kind(facts)?;
         // Parse the new arguments again. Two keys that are paths may now be the same, and repeated
         // keys are refused.
         let document = changed.as_deref().map(Document::parse).transpose();
@@ -82,13 +82,12 @@ impl Checks {
 
     /// Returns how certain the fact is for this rule, or `None` if the rule does not check it.
     fn basis_of(&self, fact: &Fact<'_>) -> Option<Basis> {
-        let subject = fact.item.subject();
-        let (_, names_keys) = self.subjects.iter().find(|(own, _)| *own == subject)?;
+        let kind = fact.item.kind();
+        let (_, names_keys) = self.kinds.iter().find(|(own, _)| *own == kind)?;
         if !names_keys {
             return Some(fact.basis).filter(|basis| *basis > Basis::Possible);
         }
-        let is_named =
-            |(own, key): &(ItemKind, String)| *own == subject && same_key(key, &fact.key);
+        let is_named = |(own, key): &(ItemKind, String)| *own == kind && same_key(key, &fact.key);
         (!fact.key.is_empty() && self.declared_keys.iter().any(is_named)).then_some(Basis::Known)
     }
 
@@ -108,7 +107,7 @@ impl Checks {
                     }
                 }
                 (Some(_), item) => drop(self.check_item(item).map_err(|cause| {
-                    let (name, setting) = names_of(item.subject());
+                    let (name, setting) = names_of(item.kind());
                     format!(
                         "{cause} If it is no {name}, ask the user to set `{setting}` in the policy."
                     )
@@ -138,10 +137,10 @@ impl Checks {
     /// Fails if a check found nothing to look at, unless the rule's other checks have covered every
     /// argument that holds text. Only known facts count here, so a guess can never help a call to
     /// pass.
-    fn require_subjects(&self, facts: &Facts<'_>) -> Result<(), String> {
+    fn require_each_kind(&self, facts: &Facts<'_>) -> Result<(), String> {
         let read = || facts.touched.iter().filter(|it| self.basis_of(it) == Some(Basis::Known));
-        let was_found = |subject| read().any(|fact| fact.item.subject() == subject);
-        let Some(&(missing, _)) = self.subjects.iter().find(|(it, _)| !was_found(*it)) else {
+        let was_found = |kind| read().any(|fact| fact.item.kind() == kind);
+        let Some(&(missing, _)) = self.kinds.iter().find(|(it, _)| !was_found(*it)) else {
             return Ok(());
         };
         let mut arguments: Vec<_> = read().map(|fact| fact.argument).collect();
@@ -174,8 +173,8 @@ impl Checks {
 }
 
 /// Returns the name of this kind of item in messages, and the setting that lists its keys.
-fn names_of(subject: ItemKind) -> (&'static str, &'static str) {
-    match subject {
+fn names_of(kind: ItemKind) -> (&'static str, &'static str) {
+    match kind {
         ItemKind::Path => ("path", "path_keys"),
         ItemKind::Command => ("command", "command_keys"),
         ItemKind::Url => ("URL", "url_keys"),
