@@ -71,8 +71,10 @@ fn sessions(bench: &Bench) -> Result<()> {
             format!(r#""it":{{"target":"http://{}/mcp"}}"#, start_server(READ, replies)?);
         let scratch = Scratch::new(&bench.ram)?;
         let front = Front::gateway(bench, &scratch, &upstream)?;
-        let open_session = |_| {
+        let open_session = |number| {
             let mut session = front.session()?;
+            // Each is an agent of its own, or the same three calls would count as one loop.
+            session.fields += &format!("Mcp-Guardian-Run: {number}\r\n");
             session.latency(3)?;
             let mut news = front.connect(&session.fields)?;
             news.write("GET", front.path, "")?;

@@ -150,7 +150,7 @@ impl Figures {
     }
 
     pub fn report_at_least_times(&self, unit: &str, factor: f64) {
-        let rule = format!("at least {factor} x {}", self.0[0].0);
+        let rule = format!("at least {factor:.2} x {}", self.0[0].0);
         self.report(unit, &rule, Target::AtLeast(factor * self.baseline()));
     }
 }
