@@ -33,6 +33,7 @@ pub enum Answer {
 }
 
 /// A question that has ended.
+#[derive(Clone)]
 pub struct Settled {
     pub id: String,
     pub answer: Answer,
@@ -237,6 +238,14 @@ impl Approvals {
             (is_answered && !answers.has_denied(call.keys()))
                 .then(|| pending.close(Answer::Withdrawn))
         })
+    }
+
+    /// Withdraws the operator's question about a call that has been decided without it.
+    pub fn withdraw_about(&mut self, key: CallKey, answers: &mut Answers, recorder: &mut Recorder) {
+        self.settle_each(answers, recorder, |pending, _| {
+            let is_needless = pending.call.key == key && pending.ticket.is_some();
+            is_needless.then(|| pending.close(Answer::Withdrawn))
+        });
     }
 
     /// Withdraws the questions to the client and, with `of_operator`, those to the operator too.

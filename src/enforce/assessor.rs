@@ -10,7 +10,9 @@ use super::run::Run;
 use crate::base::crypto::Hash;
 use crate::base::text::shorten;
 use crate::config::{Repeats, Settings};
-use crate::engine::{Assessment, Call, CallKey, Described, Finding, Rules, assess_tool};
+use crate::engine::{
+    Assessment, Call, CallKey, Described, Finding, Rules, assess_tool, merge_changes,
+};
 use crate::facts::{Environment, Facts, Operation, Request, Tool, describe};
 use crate::json::Document;
 use crate::ledger::{Gate, Mutation};
@@ -120,7 +122,13 @@ impl Assessor {
         if let Some(as_read) = as_read.map(parse).transpose()? {
             let facts =
                 self.describe(&Request { arguments: as_read.root(), ..request }, tool, rules)?;
+            let of_sent = assessment.arguments.take().map(parse).transpose()?;
             self.check(&mut assessment, call, facts, rules)?;
+            let of_read = assessment.arguments.take().map(parse).transpose()?;
+            assessment.arguments = merge_changes(
+                (request.arguments, of_sent.as_ref().map(Document::root)),
+                (as_read.root(), of_read.as_ref().map(Document::root)),
+            );
         }
         Ok(assessment)
     }

@@ -88,6 +88,30 @@ impl Enforcer {
         asking: Asking<'_>,
         all_changes: &dyn Fn() -> Vec<Arc<Change>>,
     ) -> Verdict {
+        let verdict = self.find_verdict(assessed, asking, all_changes);
+        // After an edit of the policy, a call that waited for the operator may need no answer.
+        let is_decided = match &verdict {
+            Verdict::Refuse(it) => {
+                (it.effect, it.gate, it.retry_after_ms) == (Effect::Deny, Gate::Policy, None)
+            }
+            other => matches!(other, Verdict::Send(_)),
+        };
+        if is_decided && self.has_questions() {
+            self.approvals.withdraw_about(
+                assessed.call.key,
+                &mut self.state.answers,
+                &mut self.recorder,
+            );
+        }
+        verdict
+    }
+
+    fn find_verdict(
+        &mut self,
+        assessed: &mut Assessed<'_>,
+        asking: Asking<'_>,
+        all_changes: &dyn Fn() -> Vec<Arc<Change>>,
+    ) -> Verdict {
         let (guard, snapshot) = (self.guard.clone(), self.guard.snapshot());
         // Held from the check of a rate to its count, since all sessions share the windows.
         let mut shared = lock(&guard.shared);

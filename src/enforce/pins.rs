@@ -147,7 +147,13 @@ impl PinStore {
     pub(super) fn trust(&self, changes: &[Arc<Change>]) {
         let saved = lock(&self.file).update(|pins| {
             for change in changes {
-                pins.trust(change.tool.as_deref(), change.version.clone());
+                let (tool, version) = (change.tool.as_deref(), change.version.clone());
+                // The version that was listed last may differ from this one in a date.
+                let listed = pins.get(tool).and_then(|pin| pin.changed.as_ref());
+                if listed.is_some_and(|it| Definition::of_change(change).says_the_same_as(it)) {
+                    pins.note_changed(tool, Some(version.clone()));
+                }
+                pins.trust(tool, version);
             }
         });
         if let Err(error) = saved {

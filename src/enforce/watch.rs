@@ -61,7 +61,10 @@ impl WatchedFiles {
         };
         let halt = Halt::new(&settings.home, &settings.state_dir);
         let mut active = ActiveFiles::read(&settings.home);
-        if let Err(error) = active.register(&spellings(settings.active_files())) {
+        // The home is closed to all tools anyway, but a file in it may be a link to another place.
+        let mut files = settings.active_files();
+        files.retain(|file| !file.starts_with(settings.home.path()) || file.exists());
+        if let Err(error) = active.register(&spellings(files)) {
             warn(format!("cannot tell the other servers to protect this one's policy: {error}"));
         }
         Ok(Self {

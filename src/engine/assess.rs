@@ -1,10 +1,13 @@
 //! Applies the rules to a request's facts. The answers depend on no earlier request.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use super::call::Call;
 use super::decision::Finding;
 use super::rules::Rules;
 use crate::config::SchemaMode;
 use crate::facts::Facts;
+use crate::json::{Edits, Json, quote};
 use crate::ledger::{Action, Gate, Mode};
 use crate::policy::{Evaluation, Policy, Rate, SecretArguments};
 use crate::schema::Validation;
@@ -48,7 +51,7 @@ pub fn assess_tool<'r>(call: &Call<'_>, rules: &Rules) -> (Assessment<'r>, Optio
 
 impl<'r> Assessment<'r> {
     /// Applies self-protection and the policy to one reading. An earlier reading's findings stay,
-    /// so all readings must pass. Arguments are changed as the last reading needs it.
+    /// so all readings must pass. `arguments` become those of this reading.
     pub fn check(&mut self, call: &Call<'_>, described: &Described<'_>, rules: &'r Rules) {
         let (sent, transformed) = (&described.facts, described.transformed.as_ref());
         keep_stricter(&mut self.self_protection, rules.protected.check(sent));
@@ -106,6 +109,31 @@ impl<'r> Assessment<'r> {
         self.schema = Some(Finding::deny(Gate::Schema, reason));
         None
     }
+}
+
+/// What to forward when the arguments have two readings. Each pair is a reading, and what the policy
+/// has made of it. A member keeps its bytes unless the policy drops it, or changes it as it is read.
+pub fn merge_changes(
+    (sent, of_sent): (Json<'_>, Option<Json<'_>>),
+    (read, of_read): (Json<'_>, Option<Json<'_>>),
+) -> Option<String> {
+    let read: HashMap<_, _> = read.members().map(|(key, value)| (key, value.raw())).collect();
+    let changed = of_read.into_iter().flat_map(Json::members).map(|(key, it)| (key, it.raw()));
+    let mut changed: BTreeMap<_, _> =
+        changed.filter(|(key, it)| read.get(key) != Some(it)).collect();
+    let kept: HashSet<_> = of_sent.unwrap_or(sent).members().map(|(key, _)| key).collect();
+    let mut edits = Edits::new(sent);
+    edits.retain_members(sent, |key| kept.contains(key));
+    for (key, value) in sent.members() {
+        if let Some(raw) = changed.remove(&key) {
+            edits.replace(value, raw);
+        }
+    }
+    // What is left are defaults that the server would fill in, and that the policy changes.
+    for (key, raw) in changed {
+        edits.push(sent, &format!("{}:{raw}", quote(&key)));
+    }
+    (!edits.is_empty()).then(|| edits.apply())
 }
 
 fn keep_stricter(kept: &mut Option<Finding>, other: Option<Finding>) {

@@ -174,7 +174,7 @@ impl ResultHash {
         };
         own.middle = Some(hash(middle));
         let is_equal =
-            own.ends == earlier.ends && earlier.middle.is_none_or(|it| Some(it) == own.middle);
+            own.ends == earlier.ends && (middle.is_empty() || earlier.middle == own.middle);
         own.stable = earlier.stable.filter(|_| is_equal).or_else(stable);
         (own, is_equal || own.stable.is_some() && own.stable == earlier.stable)
     }
@@ -250,8 +250,8 @@ mod tests {
         assert_eq!(play(&mut RecentCalls::default(), &results), [true, true, false, true]);
         let [old, new] = ['a', 'b'].map(|middle| format!("{0}{middle}{0}", "x".repeat(5000)));
         assert_eq!(
-            play(&mut RecentCalls::default(), &[&old, &old, &new, &new]),
-            [true, false, true, false]
+            play(&mut RecentCalls::default(), &[&old, &new, &new, &old, &old]),
+            [true, true, false, true, false]
         );
     }
 }

@@ -179,7 +179,9 @@ fn lasting_part<'a>(label: &str, word: &'a str, next: &str) -> Option<&'a str> {
     // Seconds, milliseconds, microseconds or nanoseconds since 1970, from 2020 to 2033.
     let is_unix_time =
         unit.is_empty() && [10, 13, 16, 19].contains(&whole_digits) && ("16".."20").contains(&word);
-    let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    // After a label such as `sandbox_id`, it names a thing that the call has made.
+    let names_thing = || label.len() > 2 && label.to_ascii_lowercase().ends_with("id");
+    let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && !names_thing();
     (is_duration || is_unix_time || is_uuid || word.starts_with("req_") || names_chance(label))
         .then_some("")
 }
@@ -244,6 +246,10 @@ mod tests {
             (r#"{"id":5,"items":12000}"#, r#"{"id":5,"items":12001}"#),
             (r#"{"id":5}"#, r#"{"id":6}"#),
             ("HEAD is 9f86d081aa", "HEAD is 0c44e1b2bb"),
+            (
+                "sandbox_id: 123e4567-e89b-12d3-a456-426614174000",
+                "sandbox_id: 00000000-e89b-12d3-a456-426614174999",
+            ),
             ("Page 3 of 10", "Page 4 of 10"),
         ] {
             assert_ne!(stable_text(one), stable_text(other));

@@ -154,7 +154,13 @@ impl<'a> Describer<'_, 'a> {
             return Ok(());
         }
         argument.each_text(&mut |value| {
-            let text = value.text();
+            let mut text = value.text();
+            if matches!(argument.role, Role::Holds(ItemKind::Url, _))
+                && text.contains(char::is_control)
+            {
+                // A URL parser drops these.
+                text.to_mut().retain(|c| !c.is_control());
+            }
             let Some(basis) = basis.max(self.path_basis(argument, &text)) else { return Ok(()) };
             let traits = self.tool.traits();
             if traits.is_about_files && argument.rank.is_none() {

@@ -104,25 +104,16 @@ fn destination(path: &Path, named: &Path) -> Destination {
     if path.as_os_str().len() > 2 * MAX_PATH_BYTES {
         return Destination::Unknown("it is too long".into());
     }
-    // Unix gives the working directory with its links followed, so a walk can start there.
-    let here = std::env::current_dir().ok().filter(|_| cfg!(unix));
-    let (resolved, rest) = match here.and_then(|here| Some((path.strip_prefix(&here).ok()?, here)))
-    {
-        Some((rest, here)) => (here, rest),
-        None => (PathBuf::new(), path),
-    };
-    let mut resolver = Resolver { resolved, ..Resolver::default() };
-    match resolver.walk(rest) {
+    match Resolver::resolve(path) {
         Err(cause) => Destination::Unknown(cause.to_string()),
-        Ok(()) if resolver.has_passed_proc => Destination::PerProcess(resolver.resolved),
-        Ok(()) if resolver.resolved.as_os_str() == named => Destination::AsNamed,
-        Ok(()) => Destination::Linked(resolver.resolved),
+        Ok(resolver) if resolver.has_passed_proc => Destination::PerProcess(resolver.resolved),
+        Ok(resolver) if resolver.resolved.as_os_str() == named => Destination::AsNamed,
+        Ok(resolver) => Destination::Linked(resolver.resolved),
     }
 }
 
 /// Follows symbolic links one name at a time. Unlike `canonicalize`, it takes a path that does
 /// not exist yet.
-#[derive(Default)]
 struct Resolver {
     resolved: PathBuf,
     links: usize,
@@ -130,6 +121,15 @@ struct Resolver {
 }
 
 impl Resolver {
+    fn resolve(path: &Path) -> io::Result<Self> {
+        // Unix gives the working directory with its links followed, so a walk can start there.
+        let here = std::env::current_dir().ok().filter(|_| cfg!(unix));
+        let from_here = here.and_then(|here| Some((path.strip_prefix(&here).ok()?, here)));
+        let (rest, resolved) = from_here.unwrap_or((path, PathBuf::new()));
+        let mut resolver = Self { resolved, links: 0, has_passed_proc: false };
+        resolver.walk(rest).map(|()| resolver)
+    }
+
     fn walk(&mut self, path: &Path) -> io::Result<()> {
         // Below a name that does not exist, no other does.
         let mut missing_names = 0_usize;
@@ -187,8 +187,7 @@ fn is_no_link(error: &io::Error) -> bool {
 /// A place named in our own settings, with its links resolved as far as they can be.
 pub fn real_path(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let mut resolver = Resolver::default();
-    resolver.walk(&path).map_or_else(|_| normalize(&path, Path::new("/")), |()| resolver.resolved)
+    Resolver::resolve(&path).map_or_else(|_| normalize(&path, Path::new("/")), |it| it.resolved)
 }
 
 /// Whether the text is a path that leads out of whatever folder it starts in.

@@ -157,7 +157,8 @@ impl Traits {
         } else {
             ToolEffect::Changes
         };
-        let name = folded(tool);
+        // A profile is no file.
+        let name = folded(tool).replace("profile", "");
         let says = |parts: &str| parts.split(' ').any(|part| name.contains(part));
         let removes = is_among(&name, "rm mv") || says("delete move rename trash rmdir");
         let copies = name == "cp" || says("copy zip compress archive backup sync");

@@ -26,6 +26,8 @@ pub struct ScriptReader<'r> {
     has_left_start: bool,
     /// The value of `$MCP_GUARDIAN_HOME`.
     guardian_home: String,
+    /// Whether our name stands anywhere in the text.
+    mentions_us: bool,
     action: Option<OperatorAction>,
 }
 
@@ -42,18 +44,20 @@ impl<'r> ScriptReader<'r> {
             folder: if cwd.len() <= MAX_FOLDER_BYTES { cwd.into() } else { PathBuf::new() },
             has_left_start: true,
             guardian_home: environment.guardian_home.to_string_lossy().into_owned(),
+            mentions_us: false,
             action: None,
         }
     }
 
     pub fn read(mut self, text: &str) -> Option<OperatorAction> {
+        let mut unquoted = text.replace("\\\n", "");
+        unquoted.retain(|c| !matches!(c, '\'' | '"' | '\\'));
+        self.mentions_us = self.own_names().iter().any(|name| unquoted.contains(name));
         let reading = shell::each_pipeline(text, &mut |pipeline| {
             for command in pipeline {
                 self.read_command(command, text);
             }
         });
-        let mut unquoted = text.replace("\\\n", "");
-        unquoted.retain(|c| !matches!(c, '\'' | '"' | '\\'));
         if reading.is_err() {
             // The text may be no shell at all, so only our name before a subcommand counts.
             let words = unquoted.split(|c: char| c.is_whitespace() || ";&|()`".contains(c));
@@ -114,11 +118,16 @@ impl<'r> ScriptReader<'r> {
         self.folder.push(prefix(target, MAX_FOLDER_BYTES));
     }
 
+    fn own_names(&self) -> [&str; 2] {
+        [PROGRAM, self.environment.own_name.as_deref().unwrap_or(PROGRAM)]
+    }
+
     fn note_operator_command(&mut self, words: &[impl AsRef<str>]) {
         let mut words = words.iter().map(AsRef::as_ref);
         // A substitution may be `$(which mcp-guardian)`.
-        let names = ["$(…)", PROGRAM, self.environment.own_name.as_deref().unwrap_or(PROGRAM)];
-        let is_ours = words.next().is_some_and(|word| names.contains(&program_name(word)));
+        let is_ours = words.next().map(program_name).is_some_and(|name| {
+            self.own_names().contains(&name) || name == "$(…)" && self.mentions_us
+        });
         if !is_ours || words.clone().skip(1).eq(["--help"]) {
             return;
         }
@@ -154,7 +163,11 @@ impl<'r> ScriptReader<'r> {
         let word = word.split_once('=').map_or(word, |(_, value)| value).trim_start_matches('@');
         let after = |name: &str| {
             let rest = word.strip_prefix('$')?;
-            rest.strip_prefix(name).or_else(|| rest.strip_prefix(&format!("{{{name}}}")))
+            let ends_name =
+                |rest: &&str| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_');
+            rest.strip_prefix(name)
+                .filter(ends_name)
+                .or_else(|| rest.strip_prefix(&format!("{{{name}}}")))
         };
         let known = [("MCP_GUARDIAN_HOME", &*self.guardian_home), ("HOME", "~"), ("PWD", ".")];
         let expanded = known.iter().find_map(|(name, value)| Some([*value, after(name)?].concat()));

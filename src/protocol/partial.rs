@@ -11,6 +11,7 @@ pub struct PartialEnvelope {
     pub is_request: bool,
     pub is_notification: bool,
     pub is_response: bool,
+    pub method: Option<String>,
     /// The tool's name, possibly empty, if some parser could read this as a `tools/call`.
     pub called_tool: Option<String>,
 }
@@ -43,6 +44,7 @@ impl PartialEnvelope {
             is_notification: !has("id")
                 && named("method").any(|method| method.kind() == Kind::String),
             is_response: !has("method") && (has("result") || has("error")),
+            method: named("method").find_map(Json::as_str).map(|method| method.into_owned()),
             called_tool: is_call.then(|| tool.unwrap_or_default().into_owned()),
         }
     }

@@ -165,6 +165,7 @@ impl Session {
         result: Json<'a>,
         edits: &mut Edits<'a>,
     ) -> Result<(), String> {
+        self.negotiated.has_greeted = true;
         let peers = &mut self.enforcer.recorder.peers;
         peers.server =
             describe_peer(result.get("serverInfo").or(result.find(&["_meta", meta::SERVER_INFO])));

@@ -28,12 +28,9 @@ pub struct Held {
 
 pub enum Stage {
     /// A thread is assessing it, without the session's lock.
-    Judging {
-        since_ms: u64,
-        was_queued: bool,
-        is_stalled: bool,
-    },
-    AwaitsTools,
+    Judging { since_ms: u64, was_queued: bool, is_stalled: bool },
+    /// With the end of its question to the client, if it had one.
+    AwaitsTools(Option<Settled>),
     /// The client is being asked for the approval with this id.
     AwaitsApproval(String),
     /// It waits for a thread to judge it.
@@ -78,7 +75,7 @@ impl HeldRequests {
     }
 
     pub fn awaits_tools(&self) -> bool {
-        self.held.iter().any(|held| matches!(held.stage, Stage::AwaitsTools))
+        self.held.iter().any(|held| matches!(held.stage, Stage::AwaitsTools(_)))
     }
 
     /// Whether a new request must wait its turn, so that requests keep their order.
@@ -111,9 +108,9 @@ impl HeldRequests {
     pub fn release_from_tools(&mut self) {
         for held in &mut self.held {
             match &mut held.stage {
-                Stage::AwaitsTools => {
-                    held.stage =
-                        Stage::Ready(Resumption { has_awaited_tools: true, settled: None });
+                Stage::AwaitsTools(settled) => {
+                    let settled = settled.take();
+                    held.stage = Stage::Ready(Resumption { has_awaited_tools: true, settled });
                 }
                 Stage::Ready(resumption) => resumption.has_awaited_tools = true,
                 Stage::Judging { .. } | Stage::AwaitsApproval(_) => {}
@@ -155,7 +152,7 @@ impl Held {
     fn holds_up_others(&self) -> bool {
         matches!(
             self.stage,
-            Stage::AwaitsTools | Stage::Judging { was_queued: true, is_stalled: false, .. }
+            Stage::AwaitsTools(_) | Stage::Judging { was_queued: true, is_stalled: false, .. }
         )
     }
 }

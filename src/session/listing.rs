@@ -32,6 +32,8 @@ pub struct Listing {
     pub id: RequestId,
     /// The `_meta` member that a modern request needs.
     pub meta: Option<String>,
+    /// That of the page which is awaited, as JSON text.
+    pub cursor: Option<String>,
     pub pages: usize,
     pub started_ms: u64,
     /// The tools changed after a page had been read.

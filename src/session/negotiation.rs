@@ -5,6 +5,8 @@ use crate::json::{Json, Kind};
 
 #[derive(Default)]
 pub struct Negotiated {
+    /// Whether the server has answered `initialize` or `server/discover`.
+    pub has_greeted: bool,
     /// In the legacy handshake. A modern client says so in each request.
     pub client_can_elicit: bool,
     /// Whether a legacy client has been promised `notifications/tools/list_changed`.

@@ -30,7 +30,11 @@ pub fn redact<'a>(
         if redacted.is_some() {
             kinds.extend(guard.scanner().kinds_in_json(value.raw()));
         }
-        replacements.push((key == "content" && value.kind() == Kind::Array, value, redacted));
+        replacements.push((
+            notice_for(&key).filter(|_| value.kind() == Kind::Array),
+            value,
+            redacted,
+        ));
     }
     kinds.sort_unstable();
     kinds.dedup();
@@ -39,22 +43,29 @@ pub fn redact<'a>(
         return;
     }
     run.note_redaction();
-    for (is_content, value, redacted) in replacements {
-        if is_content {
-            edits.replace(value, with_notice(redacted.as_deref().unwrap_or(value.raw())));
+    for (notice, value, redacted) in replacements {
+        if let Some(notice) = notice {
+            let list = redacted.as_deref().unwrap_or(value.raw());
+            let items = list[..list.len() - 1].trim_end();
+            edits
+                .replace(value, format!("{items}{}{notice}]", if items == "[" { "" } else { "," }));
         } else if let Some(redacted) = redacted {
             edits.replace(value, redacted);
         }
     }
 }
 
-/// The `content` of a tool's result, with one more text that says that something was hidden.
-fn with_notice(content: &str) -> String {
+/// An item that says that something was hidden, for the list of a tool, a resource or a prompt.
+fn notice_for(key: &str) -> Option<String> {
+    let (before, after) = match key {
+        "content" => (r#"{"type":"text","text":"#, "}"),
+        "contents" => (r#"{"uri":"mcp-guardian:notice","mimeType":"text/plain","text":"#, "}"),
+        "messages" => (r#"{"role":"user","content":{"type":"text","text":"#, "}}"),
+        _ => return None,
+    };
     let notice = quote(&format!(
         "mcp-guardian has hidden a secret in this result as {REDACTED}. Never write that marker back: \
          it would replace the real value. Change only the other lines."
     ));
-    let items = content[..content.len() - 1].trim_end();
-    let separator = if items == "[" { "" } else { "," };
-    format!(r#"{items}{separator}{{"type":"text","text":{notice}}}]"#)
+    Some([before, &notice, after].concat())
 }

@@ -94,6 +94,19 @@ impl<'a> Subject<'a> {
                 made(edits.apply())?
             }
         };
+        // A URL parser drops these, and so could read `fi\tle:` as `file:`.
+        if let (Operation::ReadResource, Arguments::Made(made)) = (operation, &arguments)
+            && let Some(uris) = made.root().get("uri")
+            && uris
+                .items()
+                .chain([uris])
+                .filter_map(Json::as_str)
+                .any(|it| it.contains(char::is_control))
+        {
+            return Err(
+                "a URI may hold no control character; write it with a percent escape".into()
+            );
+        }
         let traceparent = params.find(&["_meta", "traceparent"]).and_then(Json::as_str);
         Ok(Self { operation, name, arguments, traceparent })
     }

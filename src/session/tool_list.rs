@@ -24,7 +24,7 @@ struct Listed {
 /// Stands in a held tool's place, so that the model reads neither unapproved nor outdated text.
 fn placeholder(name: &str) -> String {
     let description = "The server has changed this tool, and the change waits for the user's approval, so \
-        mcp-guardian hides its description and schema. Call it, with any arguments, to ask for that approval.";
+        mcp-guardian hides its description and schema. Call it with no arguments to ask for that approval.";
     let schema = r#"{"type":"object","properties":{},"additionalProperties":true}"#;
     format!(r#"{{"name":{},"description":"{description}","inputSchema":{schema}}}"#, quote(name))
 }
@@ -138,16 +138,23 @@ impl Session {
                 format!("{{{}:{},{}:{capabilities}}}", keys[0], version.raw(), keys[1])
             });
             let (id, started_ms) = (self.own_id(), self.working_ms);
-            self.request_page(Listing { id, meta, pages: 1, started_ms, is_outdated: false }, None);
+            self.request_page(Listing {
+                id,
+                meta,
+                cursor: None,
+                pages: 1,
+                started_ms,
+                is_outdated: false,
+            });
         }
         !self.listings.is_slow
     }
 
-    fn request_page(&mut self, listing: Listing, cursor: Option<&str>) {
+    fn request_page(&mut self, listing: Listing) {
         self.outbox.server.list_tools(&PageRequest {
             id: &listing.id,
             meta: listing.meta.as_deref(),
-            cursor,
+            cursor: listing.cursor.as_deref(),
         });
         self.listings.insert(listing);
     }
@@ -161,11 +168,19 @@ impl Session {
         {
             let rules = self.enforcer.guard().snapshot().rules.clone();
             self.learn_page(tools.root(), &rules);
-            let cursor = next_cursor(result).filter(|_| !listing.is_outdated);
+            // A server that gives the same cursor again has no further page.
+            let is_next =
+                |cursor: &&str| !listing.is_outdated && listing.cursor.as_deref() != Some(cursor);
+            let cursor = next_cursor(result).filter(is_next).map(str::to_owned);
             if (listing.is_outdated || cursor.is_some()) && listing.pages < MAX_PAGES {
                 let (id, pages) = (self.own_id(), listing.pages + 1);
-                return self
-                    .request_page(Listing { id, pages, is_outdated: false, ..listing }, cursor);
+                return self.request_page(Listing {
+                    id,
+                    pages,
+                    cursor,
+                    is_outdated: false,
+                    ..listing
+                });
             }
             self.tools.complete();
             self.listings = Listings::default();
@@ -178,10 +193,8 @@ impl Session {
             return;
         }
         // A server that is still starting up is not slow to list.
-        if self
-            .open
-            .iter()
-            .any(|(_, open)| matches!(open.purpose, Purpose::Initialize | Purpose::Discover))
+        let is_greeting = |purpose: &_| matches!(purpose, Purpose::Initialize | Purpose::Discover);
+        if !self.negotiated.has_greeted && self.open.iter().any(|(_, it)| is_greeting(&it.purpose))
         {
             self.listings.restart_timeout(self.working_ms);
         }

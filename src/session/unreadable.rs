@@ -3,6 +3,7 @@
 use super::core::Session;
 use super::outbox::{Exchange, ReplyToken};
 use crate::enforce::{Answer, Summary};
+use crate::facts::Operation;
 use crate::ledger::Status;
 use crate::protocol::{
     EnvelopeExtractor, ErrorCode, PartialEnvelope, anonymous_error_reply, error_reply,
@@ -32,8 +33,14 @@ impl Session {
     }
 
     fn reject(&mut self, message: PartialEnvelope, token: ReplyToken, (code, cause): &Unreadable) {
-        if let Some(tool) = &message.called_tool {
-            self.enforcer.recorder.unjudged(&Summary::of_tool(tool), cause);
+        let asks_for_work = |method: &&str| {
+            message.id.is_some() && Operation::of_client_method(method).asks_for_work()
+        };
+        let of_method = || message.method.as_deref().filter(asks_for_work).map(Summary::of_method);
+        if let Some(summary) =
+            message.called_tool.as_deref().map(Summary::of_tool).or_else(of_method)
+        {
+            self.enforcer.recorder.unjudged(&summary, cause);
         }
         let reason = format!("mcp-guardian: {cause}");
         let reply = match message.id {

@@ -35,7 +35,8 @@ impl Session {
         }
         let is_halted = || self.enforcer.guard().snapshot().controls.is_halted;
         if job.needs_list && !is_halted() && self.list_tools_for(request) && self.held.has_room() {
-            return self.hold(held, Stage::AwaitsTools, request.text.to_owned(), assessed);
+            let stage = Stage::AwaitsTools(job.resumption.settled.clone());
+            return self.hold(held, stage, request.text.to_owned(), assessed);
         }
         if let Some(retry) = Retry::of(request, self.enforcer.recorder.trace_id()) {
             let settled = self.settle_by_retry(&retry, assessed);

@@ -6,18 +6,22 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use crate::base::crypto::random_hex;
 use crate::base::files;
 use crate::config::Home;
 
 const MAX_NOTE_BYTES: u64 = 1 << 20;
+/// A guardian that is killed leaves its note, and only its lock goes.
+const REREAD_AFTER: Duration = Duration::from_secs(1);
 const NOTE_EXTENSION: &str = "paths";
 
 pub struct ActiveFiles {
     folder: PathBuf,
     /// The notes that were there at the last look.
     notes: Vec<PathBuf>,
+    read_at: Instant,
     own_note: Option<(PathBuf, File)>,
     pub paths: Vec<PathBuf>,
 }
@@ -25,7 +29,13 @@ pub struct ActiveFiles {
 impl ActiveFiles {
     pub fn read(home: &Home) -> Self {
         let folder = home.path().join("active");
-        let mut active = Self { folder, notes: Vec::new(), own_note: None, paths: Vec::new() };
+        let mut active = Self {
+            folder,
+            notes: Vec::new(),
+            read_at: Instant::now(),
+            own_note: None,
+            paths: Vec::new(),
+        };
         active.refresh();
         active
     }
@@ -34,7 +44,7 @@ impl ActiveFiles {
     pub fn refresh(&mut self) -> bool {
         let mut notes = files::list(&self.folder).unwrap_or_default();
         notes.retain(|note| note.extension().is_some_and(|it| it == NOTE_EXTENSION));
-        if notes == self.notes {
+        if notes == self.notes && self.read_at.elapsed() < REREAD_AFTER {
             return false;
         }
         let live = notes.iter().filter(|note| !is_abandoned(note));
@@ -46,7 +56,7 @@ impl ActiveFiles {
             paths.map(PathBuf::from).filter(|path| path.is_absolute()).collect();
         paths.sort();
         paths.dedup();
-        self.notes = notes;
+        (self.notes, self.read_at) = (notes, Instant::now());
         std::mem::replace(&mut self.paths, paths) != self.paths
     }
 

@@ -142,3 +142,29 @@ fn a_denial_also_holds_for_the_path_that_the_approver_saw() {
     }
     assert_eq!(agent.call("write_file", json!({"path": "c"})).verdict(), "forwarded");
 }
+
+#[test]
+fn a_question_that_the_client_cancels_goes_to_the_operator_even_without_a_tool_list() {
+    let scratch = Scratch::new();
+    let flags = ["--server-id", "s", "--policy", &policy(&scratch, "default_action: confirm", "")];
+    let mut agent = Agent::connect(&scratch, &flags, Server::default());
+    agent.server().listing = Listing::Fails;
+    agent.client.initialize(json!({"elicitation": {}}));
+    agent.client.begin("tools/call", call("write_file", file("a")));
+    let question = agent.client.message();
+    agent
+        .client
+        .send(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "cancel"}}));
+    assert_contains(agent.client.message().to_string(), "approval_id");
+}
+
+#[test]
+fn a_card_goes_once_an_edited_policy_decides_its_call() {
+    let scratch = Scratch::new();
+    let mut agent = asking(&scratch);
+    let mut read = || agent.request("resources/read", json!({"uri": "wiki://a"}));
+    let id = read().approval_id();
+    policy(&scratch, "", "resources: {action: allow}");
+    eventually(|| read().forwarded.is_some());
+    assert!(!pending(&scratch).contains(&id));
+}

@@ -206,3 +206,35 @@ fn the_policy_of_another_server_is_protected_while_that_server_runs() {
     other.finish();
     crate::common::eventually(|| write() == "forwarded");
 }
+
+#[test]
+fn what_only_looks_like_a_call_on_the_guardian_passes() {
+    let scratch = Scratch::new();
+    let mut agent = Agent::start(&scratch, &[], &["run", "remove_profile"]);
+    let honest = json!([
+        ["run", {"command": "$(which mkdocs) serve"}],
+        ["run", {"command": r#"rm -rf "$HOMEBREW_CACHE/""#}],
+        ["remove_profile", {"name": "~"}],
+    ]);
+    assert_all(&mut agent, "forwarded", honest);
+    let ours = json!([["run", {"command": "$(which mcp-guardian) resume"}]]);
+    assert_all(&mut agent, "deny self_protection", ours);
+}
+
+#[test]
+fn the_policy_changes_only_its_own_members_of_sloppy_arguments() {
+    let scratch = Scratch::new();
+    let rule = r#"tools: {read: {action: transform, paths: ["./**"], remove_fields: [force]}}"#;
+    let [number, text] = ["number", "string"].map(|kind| json!({"type": kind}));
+    let properties = json!({"head": number, "tail": number, "force": number, "path": text,
+        "paths": {"type": "array"}, "dir": {"type": "string", "default": "d"}});
+    let schema = json!({"type": "object", "properties": properties, "required": ["dir"]});
+    let tools = [json!({"name": "read", "inputSchema": schema})];
+    let mut agent = Agent::unlisted(&scratch, &["--policy", &policy(&scratch, "", rule)], tools);
+    let sent = json!({"path": "a", "paths": "[\"b\"]", "head": "5", "tail": null, "force": null});
+    let [a, b, d] = ["work/a", "work/b", "work/d"].map(|path| scratch.path(path));
+    assert_eq!(
+        agent.call("read", sent).forwarded.unwrap()["params"]["arguments"],
+        json!({"path": a, "paths": [b], "head": "5", "tail": null, "dir": d})
+    );
+}

@@ -280,3 +280,16 @@ fn the_operator_sees_which_prompt_waits() {
     agent.request("prompts/get", json!({"name": "greeting"})).approval_id();
     assert!(operate(&scratch, &["approvals"]).contains("prompts/get greeting"));
 }
+
+#[test]
+fn a_uri_with_a_control_character_and_an_unreadable_request_are_refused_and_recorded() {
+    let scratch = Scratch::new();
+    let mut agent = Agent::start(&scratch, &[], &["open"]);
+    let uri = format!("fi\tle://{}", scratch.path("home/keys/ledger.key").display());
+    assert_eq!(agent.request("resources/read", json!({"uri": uri})).verdict(), "error -32602");
+    assert_eq!(agent.call("open", json!({"url": uri})).verdict(), "deny self_protection");
+    let twice = agent.request("prompts/get", json!({"name": "a", "Name": "b"}));
+    assert_eq!(twice.verdict(), "error -32600");
+    let tools: Vec<_> = scratch.calls().iter().map(|call| call["toolName"].clone()).collect();
+    assert_eq!(json!(tools), json!(["resources/read", "open", "prompts/get"]));
+}
