@@ -4,8 +4,8 @@
 //! compression and ranges.
 //!
 //! ```no_run
-//! # use mcp_guardian::http::server::{Response, Server};
-//! let server = Server::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+//! # use mcp_guardian::http::server::{Response, HttpServer};
+//! let server = HttpServer::bind("127.0.0.1:0".parse().unwrap()).unwrap();
 //! server.run(&|exchange| {
 //!     let path = exchange.head().path.clone();
 //!     exchange.respond(Response::text(200, &path));
