@@ -82,11 +82,13 @@ test("a card that moves takes no key press at once, and keeps the keyboard", asy
   const { page } = await openBrowser(scratch);
   await page.clock.setFixedTime(1000);
   await page.goto(gateway.link);
-  const [first, second] = ["first", "second"].map((name) => page.locator(".approval", { hasText: name }));
-  await second.waitFor();
+  await page.locator(".approval").nth(1).waitFor();
+  // Calls of the same millisecond are listed in either order.
+  const ids = (await page.locator(".approval").allTextContents()).map((text) => text.match(/apr_[0-9a-f]{16}/)[0]);
+  const second = page.locator(".approval", { hasText: ids[1] });
   await page.clock.setFixedTime(2000);
   await second.getByRole("button", { name: "Deny", disabled: false }).focus();
-  scratch.run("deny", (await first.textContent()).match(/apr_[0-9a-f]{16}/)[0]);
+  scratch.run("deny", ids[0]);
   await second.getByRole("button", { name: "Deny", disabled: true }).waitFor();
   await page.keyboard.press("Enter");
   await page.clock.setFixedTime(3000);
