@@ -70,7 +70,8 @@ impl<T: Default + Clone + PartialEq + Serialize + DeserializeOwned> StateFile<T>
                 self.value = stored.clone();
                 Ok(stored)
             }
-            Err(damage) => set_aside(&self.path, &damage).map(|()| T::default()),
+            Err(damage) => set_aside(&self.path, &damage, |kept| std::fs::rename(&self.path, kept))
+                .map(|()| T::default()),
         }
     }
 
@@ -82,9 +83,14 @@ impl<T: Default + Clone + PartialEq + Serialize + DeserializeOwned> StateFile<T>
     }
 }
 
-fn set_aside(path: &Path, damage: &serde_json::Error) -> io::Result<()> {
+/// Names a damaged file on stderr, once `keep` has put its content under the new name.
+pub(super) fn set_aside(
+    path: &Path,
+    damage: impl std::fmt::Display,
+    keep: impl FnOnce(&Path) -> io::Result<()>,
+) -> io::Result<()> {
     let kept = files::with_suffix(path, &format!(".damaged-{}", clock::unix_ms()));
-    std::fs::rename(path, &kept)?;
+    keep(&kept)?;
     warn(format!(
         "{} is damaged ({damage}), and was set aside as {}",
         path.display(),

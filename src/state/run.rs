@@ -4,13 +4,13 @@
 //! so a killed or suspended process holds up no other.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
 
+use super::file::set_aside;
 use crate::base::files::{self, Stamp};
-use crate::base::{clock, warn};
 use crate::config::Home;
 use crate::sys::ancestry;
 
@@ -44,7 +44,7 @@ impl RunFiles {
         let time_us = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
         if time_us.is_none() && !content.is_empty() {
             // The file itself stays, since other processes have it open.
-            let _ = files::replace(&report_damage(&path, "it holds no time"), &content);
+            let _ = set_aside(&path, "it holds no time", |kept| files::replace(kept, &content));
             file.set_len(0)?;
         }
         Ok((TimeFile(file), time_us.unwrap_or(0)))
@@ -70,7 +70,7 @@ impl RunFiles {
                 // It may appear between the two looks, so its kind is looked at last.
                 let is_sound = || if is_folder { place.is_dir() } else { place.is_file() };
                 if place.symlink_metadata().is_ok() && !is_sound() {
-                    fs::rename(place, report_damage(place, &error.to_string()))?;
+                    set_aside(place, &error, |kept| fs::rename(place, kept))?;
                 }
             }
             // Each new run clears away the old ones. A gateway has many, and does so only once.
@@ -84,27 +84,13 @@ impl RunFiles {
 impl TimeFile {
     /// One write of a few bytes, with no sync: the time matters only while the run lasts.
     pub fn write(&self, time_us: u64) -> io::Result<()> {
-        let mut line = [b'\n'; TIME_BYTES];
-        let mut rest = time_us;
-        for digit in line[..TIME_BYTES - 1].iter_mut().rev() {
-            (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
-        }
+        let mut line = [0; TIME_BYTES];
+        writeln!(&mut line[..], "{time_us:020}")?;
         #[cfg(unix)]
         return std::os::unix::fs::FileExt::write_all_at(&self.0, &line, 0);
         #[cfg(windows)]
         std::os::windows::fs::FileExt::seek_write(&self.0, &line, 0).map(drop)
     }
-}
-
-/// Returns the name under which the damaged content is to be kept.
-fn report_damage(path: &Path, cause: &str) -> PathBuf {
-    let kept = files::with_suffix(path, &format!(".damaged-{}", clock::unix_ms()));
-    warn(format!(
-        "{} is damaged ({cause}), and was set aside as {}",
-        path.display(),
-        kept.display()
-    ));
-    kept
 }
 
 fn clear_ended_runs(runs: &Path) {
