@@ -78,18 +78,10 @@ impl Assessor {
             mutation: Mutation::Mutating,
             holds_redaction_marker: request.arguments.raw().contains(REDACTED),
         };
-        let assessment = if request.operation == Operation::Passive {
-            Ok(Assessment::default())
-        } else if self.unfinished.fetch_add(1, Ordering::Relaxed) < MAX_UNFINISHED {
-            self.describe_and_assess(&mut call, rules)
-        } else {
-            Err(format!(
-                "{MAX_UNFINISHED} requests still wait for the file system. Ask the user to check its mounts and restart the client."
-            ))
+        let assessment = match request.operation {
+            Operation::Passive => Ok(Assessment::default()),
+            _ => self.within_limit(|| self.describe_and_assess(&mut call, rules)),
         };
-        if request.operation != Operation::Passive {
-            self.unfinished.fetch_sub(1, Ordering::Relaxed);
-        }
         let assessment = assessment.unwrap_or_else(|cause| Assessment {
             undescribed: Some(Finding::deny(Gate::Protocol, cause)),
             ..Assessment::default()
@@ -100,6 +92,19 @@ impl Assessor {
     /// Text for a state file: free of secrets, and short.
     pub fn fit_to_store(&self, text: &str) -> String {
         shorten(&self.environment.scanner.redact(text), MAX_STORED_TEXT_BYTES).into_owned()
+    }
+
+    /// Does the work, unless too many requests are still at it.
+    fn within_limit<T>(&self, work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+        let result = if self.unfinished.fetch_add(1, Ordering::Relaxed) < MAX_UNFINISHED {
+            work()
+        } else {
+            Err(format!(
+                "{MAX_UNFINISHED} requests still wait for the file system. Ask the user to check its mounts and restart the client."
+            ))
+        };
+        self.unfinished.fetch_sub(1, Ordering::Relaxed);
+        result
     }
 
     fn describe_and_assess<'a>(

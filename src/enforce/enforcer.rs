@@ -116,7 +116,8 @@ impl Enforcer {
         // Held from the check of a rate to its count, since all sessions share the windows.
         let mut shared = lock(&guard.shared);
         let decision = self.decide(assessed, &snapshot.controls, &shared, None);
-        let Some(finding) = decision.explanation().filter(|_| decision.effect != Effect::Allow)
+        let Some(finding) =
+            (decision.effect != Effect::Allow).then(|| decision.explanation()).flatten()
         else {
             let in_scope =
                 snapshot.intent.as_ref().filter(|_| assessed.call.mutation == Mutation::Mutating);
@@ -260,7 +261,7 @@ impl Enforcer {
             target: call.target.to_string(),
             mutation: call.mutation,
             was_approved: decision.approval_id.is_some(),
-            is_counted: call.is_tool_call() && !call.is_meta_tool,
+            is_counted: call.is_counted(),
             run: Arc::clone(run),
         };
         Ok(Permit { arguments: assessment.arguments.take(), call: Some(open) })

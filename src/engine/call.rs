@@ -58,6 +58,11 @@ impl Call<'_> {
         self.request.operation == Operation::CallTool
     }
 
+    /// Whether the budget and the gates on repeats count it. A meta-tool never reaches the server.
+    pub fn is_counted(&self) -> bool {
+        self.is_tool_call() && !self.is_meta_tool
+    }
+
     /// What a person or a receipt calls it: the tool, or else the method.
     pub fn label(&self) -> &str {
         if self.is_tool_call() { self.request.name } else { self.request.method }

@@ -24,9 +24,9 @@ pub fn decide(
     let mut add = |finding: Option<Finding>| {
         findings.extend(finding.map(|finding| apply_mode(finding, rules)));
     };
-    // A later round has been counted already, and a meta-tool never reaches the server.
+    // A later round has been counted already.
     let is_new = state.round.is_none();
-    let is_counted = is_new && call.is_tool_call() && !call.is_meta_tool;
+    let is_counted = is_new && call.is_counted();
     let asks_for_work = call.request.operation.asks_for_work();
     let attempt = Attempt::of(call, rules);
 
@@ -84,7 +84,7 @@ pub fn apply_forwarded(
     if let Some(approval_id) = &decision.approval_id {
         session.answers.forwarded(approval_id);
     }
-    if call.is_tool_call() && !call.is_meta_tool {
+    if call.is_counted() {
         session.calls_forwarded += 1;
         Attempt::of(call, rules).forwarded(&call.stored_target, session, shared, now);
     }

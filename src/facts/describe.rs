@@ -71,7 +71,8 @@ pub fn describe<'a>(
         // A receipt's `tool` holds the method, so the prompt's name goes here.
         facts.target = [request.name, &facts.target].join(" ").trim_end().to_owned().into();
     }
-    if if is_call { is_mutating(tool, &facts) } else { may_write } {
+    let mutates = if is_call { is_mutating(tool, &facts) } else { may_write };
+    if mutates {
         facts.mutation = Mutation::Mutating;
     }
     Ok(facts)

@@ -46,12 +46,28 @@ enum Arguments<'a> {
     Made(Document<'static>),
 }
 
+impl Arguments<'_> {
+    fn parse(text: String) -> Result<Self, String> {
+        Document::parse(text).map(Self::Made).map_err(|error| error.to_string())
+    }
+
+    /// `uris` is one URI, or a list of them.
+    fn of_uris(uris: Json<'_>) -> Result<Self, String> {
+        let mut texts = uris.items().chain([uris]).filter_map(Json::as_str);
+        // A URL parser drops control characters, and so could read `fi\tle:` as `file:`.
+        if texts.any(|text| text.contains(char::is_control)) {
+            return Err(
+                "a URI may hold no control character; write it with a percent escape".into()
+            );
+        }
+        Self::parse(format!(r#"{{"uri":{}}}"#, uris.raw()))
+    }
+}
+
 impl<'a> Subject<'a> {
     /// The error says what is malformed.
     pub fn of(method: &str, params: Json<'a>) -> Result<Self, String> {
         let given = |value: &Json<'_>| value.kind() != Kind::Null;
-        let made =
-            |text: String| Document::parse(text).map(Arguments::Made).map_err(|it| it.to_string());
         let (mut operation, mut name) = (Operation::of_client_method(method), "".into());
         // Without a URI it reads nothing, and a 2026-07-28 server must be able to call it unknown.
         if method == "resources/subscribe"
@@ -76,37 +92,24 @@ impl<'a> Subject<'a> {
             }
             Operation::ReadResource => {
                 let uri = params.get("uri").filter(|uri| uri.kind() == Kind::String);
-                made(format!(r#"{{"uri":{}}}"#, uri.ok_or("params.uri must be a string")?.raw()))?
+                Arguments::of_uris(uri.ok_or("params.uri must be a string")?)?
             }
             Operation::Passive => match subscribed_uris(method, params)? {
                 Some(uris) => {
                     operation = Operation::ReadResource;
-                    made(format!(r#"{{"uri":{}}}"#, uris.raw()))?
+                    Arguments::of_uris(uris)?
                 }
                 None => Arguments::Given(Json::EMPTY_OBJECT),
             },
             _ if params.kind() != Kind::Object => {
-                made(format!(r#"{{"params":{}}}"#, params.raw()))?
+                Arguments::parse(format!(r#"{{"params":{}}}"#, params.raw()))?
             }
             _ => {
                 let mut edits = Edits::new(params);
                 edits.retain_members(params, |key| !PROTOCOL_MEMBERS.contains(&key));
-                made(edits.apply())?
+                Arguments::parse(edits.apply())?
             }
         };
-        // A URL parser drops these, and so could read `fi\tle:` as `file:`.
-        if let (Operation::ReadResource, Arguments::Made(made)) = (operation, &arguments)
-            && let Some(uris) = made.root().get("uri")
-            && uris
-                .items()
-                .chain([uris])
-                .filter_map(Json::as_str)
-                .any(|it| it.contains(char::is_control))
-        {
-            return Err(
-                "a URI may hold no control character; write it with a percent escape".into()
-            );
-        }
         let traceparent = params.find(&["_meta", "traceparent"]).and_then(Json::as_str);
         Ok(Self { operation, name, arguments, traceparent })
     }
